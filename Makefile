@@ -8,7 +8,7 @@ run: install
 	$(BIN)/ctrlcic run params/quick.yaml
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lab: install
 	$(BIN)/jupyter lab notebooks/00_quickstart.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)

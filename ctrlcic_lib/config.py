@@ -2,20 +2,42 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 import regex
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from ctrlcic_lib.errors import InputError, did_you_mean
 
 Method = Literal["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost", "p_ctrl_vlm"]
-Pretrained = Literal["ready", "zero_shot", "text_only"]
+Pretrained = Literal["ready", "zero_shot", "text_only", "remote", "remote_described"]
+Completer = Literal[
+    "show_and_tell_word",
+    "show_and_tell_char",
+    "show_and_tell_backward_word",
+    "show_and_tell_backward_char",
+    "abd_cap_word",
+    "abd_cap_char",
+    "abd_cap_word_infill",
+    "abd_cap_char_infill",
+]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 
-_CHOICES = {"methods": get_args(Method), "pretrained": get_args(Pretrained)}
+_CHOICES = {
+    "methods": get_args(Method),
+    "pretrained": get_args(Pretrained),
+    "completers": get_args(Completer),
+}
 _NUMBER = r"\d*\.?\d+"
 
 
@@ -43,6 +65,8 @@ class Params(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["fp32", "bf16"] = "fp32"
+    processes: Count = 1
+    machines: Count = 1
 
     corpus: Name = "sample"
     second_corpus: Name | None = None
@@ -92,6 +116,43 @@ class Params(BaseModel):
     ablations: bool = False
     clip_model: Name | None = "ViT-B-32-quickgelu/openai"
 
+    judge: Name | None = None
+    judge_examples: Count = 50
+    judge_both_orders: bool = True
+    highlight_model: Name | None = None
+    remote_model: Name | None = None
+    api_url: Name | None = None
+    api_concurrency: Count = 4
+    api_retries: Annotated[int, Field(ge=0)] = 4
+    api_max_requests: Annotated[int, Field(ge=0)] = 2000
+    api_max_tokens: Count | None = 2048
+    api_temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.0
+
+    completer_corpus: Name | None = None
+    precomputed_features: Name | None = None
+    completers: list[Completer] = [
+        "show_and_tell_word",
+        "show_and_tell_char",
+        "show_and_tell_backward_word",
+        "abd_cap_word",
+        "abd_cap_word_infill",
+    ]
+    completer_width: Count = 96
+    completer_epochs: Count = 30
+    completer_batch_size: Count = 16
+    completer_learning_rate: Annotated[float, Field(gt=0)] = 0.01
+    completer_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    min_word_count: Count = 1
+    attention_only: bool = False
+    validation_examples: Count | None = None
+
+    annotations: Name | None = None
+    annotation_corpus: Name | None = None
+    annotator: Name = "anonymous"
+
+    benchmark_repeats: Count = 5
+    benchmark_examples: Count = 50
+
     model: Name = "ready"
     image: Name | None = None
     text: str | None = None
@@ -124,7 +185,7 @@ class Params(BaseModel):
             return None
         return value
 
-    @field_validator("methods", "pretrained")
+    @field_validator(*_CHOICES)
     @classmethod
     def _once_each(cls, names: list[str]) -> list[str]:
         return list(dict.fromkeys(names))
@@ -147,19 +208,50 @@ class Params(BaseModel):
             return float(alpha)
         raise ValueError("give a weight, such as 0.1, or standard deviations, such as 2sd")
 
+    @field_validator("api_url")
+    @classmethod
+    def _plain_address(cls, url: str | None) -> str | None:
+        return url and check_api_url(url)
+
+    @model_validator(mode="after")
+    def _servers_are_named(self) -> Self:
+        captions_remotely = any(name.startswith("remote") for name in self.pretrained)
+        if captions_remotely and not self.remote_model:
+            raise ValueError("pretrained names a remote captioner, so set remote_model to its model's name")
+        if not self.api_url and (captions_remotely or self.highlight_model or self.judges_remotely):
+            raise ValueError(
+                "a remote judge, captioner or highlight_model needs api_url, such as http://localhost:11434/v1. "
+                "For a judge on this machine, set judge to local"
+            )
+        return self
+
+    @property
+    def judges_remotely(self) -> bool:
+        return self.judge is not None and self.judge.partition(":")[0] != "local"
+
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
+
+
+def check_api_url(url: str) -> str:
+    # Parameters are saved with the run, so an address may hold no password and no query.
+    if not regex.fullmatch(r"https?://[^\s@?#/]+(?:/[^\s?#]*)?", url):
+        raise InputError("api_url must be like http://localhost:11434/v1, with any key in OPENAI_API_KEY")
+    return url
 
 
 def check_params(values: Mapping[str, Any]) -> Params:
     try:
         return Params.model_validate(dict(values))
     except ValidationError as error:
-        problems = {problem["loc"][0]: _explain(problem) for problem in reversed(error.errors())}
+        problems = {problem["loc"][:1]: _explain(problem) for problem in reversed(error.errors())}
         raise InputError("\n".join(reversed(problems.values()))) from None
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
+    reason = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"These parameters do not go together: {reason}."
     name, value = str(problem["loc"][0]), problem["input"]
     if problem["type"] in ("extra_forbidden", "invalid_key"):
         name, fields = (
@@ -167,7 +259,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
             (ReaderOptions if len(problem["loc"]) > 1 else Params).model_fields,
         )
         return f"There is no parameter {name!r}. {did_you_mean(name, fields)}"
-    message = f"The parameter {name} cannot be {value!r}: {problem['msg'].removeprefix('Value error, ')}."
+    shown = "that" if name == "api_url" else repr(value)  # It may hold a password.
+    message = f"The parameter {name} cannot be {shown}: {reason}."
     if problem["type"] == "literal_error":
         choices = _CHOICES.get(name) or get_args(Params.model_fields[name].annotation)
         message += " " + did_you_mean(str(value), choices)

@@ -12,6 +12,10 @@ class UnusedImageWarning(UserWarning):
     """A model that cannot see was given an image."""
 
 
+class RewrittenTextWarning(UserWarning):
+    """One of iCap's published models suggested a sentence that does not keep the typed text."""
+
+
 def did_you_mean(wrong: str, valid: Iterable[str]) -> str:
     nearest = get_close_matches(wrong, list(valid), n=1, cutoff=0)
     return f"Did you mean {nearest[0]!r}?" if nearest else ""

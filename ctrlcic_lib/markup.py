@@ -34,7 +34,7 @@ def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("ctrlcic_lib"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters["thumbnail"] = thumbnail
+    environment.filters.update(thumbnail=thumbnail, png=_png)
     return environment
 
 
@@ -44,6 +44,14 @@ def render(template: str, **values: Any) -> Html:
 
 def note(text: str) -> Html:
     return render("note.html", text=text)
+
+
+def warning(text: str) -> Html:
+    return render("warning.html", text=text)
+
+
+def _png(plot: Any) -> str:
+    return "data:image/png;base64," + base64.b64encode(plot._repr_png_()).decode()
 
 
 def thumbnail(source: str | Path | Image, side: int = 320) -> str:

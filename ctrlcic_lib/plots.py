@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -92,22 +93,25 @@ def loss_curves(curves: Mapping[str, Sequence[Sequence[float]]]) -> Plot:
 
 def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
     rows = {SYSTEM_LABELS[system]: scores["one"] for system, scores in metrics["systems"].items()}
-    rows = {label: scores for label, scores in rows.items() if scores["recall"]["value"] is not None}
-    figure, axes = _axes(2, (9, 1 + 0.3 * len(rows)))
-    for one, key, heading, colour in zip(
-        axes,
-        ("recall", "bare"),
-        ("Recall (higher is better)", "Bare % (lower is better)"),
-        (BLUE, ORANGE),
-        strict=True,
-    ):
+    figure = intervals(rows, {"recall": "Recall (higher is better)", "bare": "Bare % (lower is better)"})
+    for one in figure.axes:
+        one.set_xlim(0, 102)
+    return figure
+
+
+def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> Plot:
+    """A panel of bars for each of two or more columns of scores."""
+    figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))
+    for one, (key, heading), colour in zip(axes, columns.items(), cycle((BLUE, ORANGE)), strict=False):
         value, low, high = (
-            np.array([scores[key][end] for scores in rows.values()]) for end in ("value", "low", "high")
+            np.array([scores.get(key, {}).get(end) for scores in rows.values()], dtype=float)
+            for end in ("value", "low", "high")
         )
-        one.barh(list(rows), value, xerr=np.abs([value - low, high - value]), color=colour)
-        one.set(xlabel=heading, xlim=(0, 102))
-        one.invert_yaxis()
-    axes[1].tick_params(labelleft=False)
+        one.barh(
+            _plain(list(rows)), np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour
+        )
+        one.set(xlabel=heading, ylim=(len(rows) - 0.4, -0.6))
+        one.tick_params(labelleft=one is axes[0])
     return figure
 
 
@@ -131,4 +135,38 @@ def attention(weights: np.ndarray, read: Sequence[str], written: Sequence[str], 
     axes.set_xticks(range(len(kept)), _plain([read[index] for index in kept]), rotation=60, ha="right")
     axes.set_yticks(range(len(written)), _plain(written))
     axes.set(xlabel="Section tokens", ylabel="Caption tokens")
+    return figure
+
+
+def selection_ranks(selections: pd.DataFrame, ranks: int = 5) -> Plot:
+    """iCap's figure 4."""
+    counts = (
+        selections["rank"]
+        .value_counts()
+        .reindex(range(1, max([ranks, *selections["rank"]]) + 1), fill_value=0)
+    )
+    figure, axes = _axes(size=(6, 3))
+    axes.bar_label(axes.bar(counts.index, 100 * counts / max(counts.sum(), 1), color=BLUE), counts.tolist())
+    axes.set(
+        xlabel="Rank of the suggestion taken", ylabel="Selections, %", xticks=counts.index, ylim=(0, 105)
+    )
+    return figure
+
+
+def selection_distances(selections: pd.DataFrame) -> Plot:
+    """iCap's figure 5."""
+    figure, axes = _axes(size=(6, 3))
+    edges = np.histogram_bin_edges([0, 1, *selections["before"], *selections["after"]], 20)
+    edges = np.arange(0, edges[-1] + 2 * (width := np.ceil(edges[1])), width)
+    for key, colour in (("before", ORANGE), ("after", BLUE)):
+        axes.hist(
+            selections[key],
+            edges,
+            histtype="step",
+            linewidth=2,
+            color=colour,
+            label=f"Just {key} a selection",
+        )
+    axes.set(xlabel="Levenshtein distance to the final caption", ylabel="Selections")
+    axes.legend(frameon=False)
     return figure

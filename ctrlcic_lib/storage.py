@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-import os
 import shutil
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib import processes
 from ctrlcic_lib.errors import InputError
 
-FORMAT_VERSION = 1  # Of manifest.json, model.json and metrics.json.
-_STAMP = "inputs.sha256"
+FORMAT_VERSION = 1  # Of every JSON file in a run or model folder.
+STAMP = "inputs.sha256"
 
 
 def digest(parts: Iterable[Any]) -> str:
@@ -22,11 +23,21 @@ def digest(parts: Iterable[Any]) -> str:
     return hasher.hexdigest()
 
 
-def write_text(path: Path, text: str) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def write_versioned(path: Path, content: dict[str, Any]) -> None:
@@ -52,16 +63,23 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 def stamp_of(folder: Path) -> str | None:
     """The digest of the inputs that a finished folder was made from."""
-    return (folder / _STAMP).read_text() if (folder / _STAMP).exists() else None
+    return (folder / STAMP).read_text() if (folder / STAMP).exists() else None
 
 
 @contextmanager
 def building(folder: Path, stamp: str) -> Iterator[Path]:
-    """A draft folder that replaces `folder` once the block has ended well."""
-    draft = folder.with_name(f".{folder.name}.draft")
-    shutil.rmtree(draft, ignore_errors=True)
+    """A draft folder that replaces `folder` once the block has ended well. The first process's is kept."""
+    draft, old = (folder.with_name(f".{folder.name}.{name}{processes.rank()}") for name in ("draft", "old"))
+    for leftover in (draft, old):
+        shutil.rmtree(leftover, ignore_errors=True)
     draft.mkdir(parents=True)
     yield draft
-    (draft / _STAMP).write_text(stamp)
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
+    processes.wait()
+    if processes.rank() == 0:
+        (draft / STAMP).write_text(stamp)
+        if folder.exists():
+            folder.rename(old)  # Half deleted, it could still hold its stamp.
+        draft.rename(folder)
+    for leftover in (draft, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    processes.wait()

@@ -1,6 +1,7 @@
 """Words and sentences, as code-point offsets into the text that they came from."""
 
 from collections.abc import Iterable
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple
 
 import regex
@@ -20,6 +21,7 @@ class Span(NamedTuple):
 # Chinese has no spaces, so each of its characters stands as a word.
 WORD = regex.compile(r"\p{Han}|[[\p{L}\p{N}\p{M}]--\p{Han}]+", regex.V1)
 HAN = regex.compile(r"\p{Han}")
+_WORD_OR_HAN_RUN = regex.compile(rf"\p{{Han}}+|{WORD.pattern}", regex.V1)
 
 STOP_WORDS = frozenset(
     regex.findall(
@@ -45,6 +47,19 @@ _SENTENCE_BREAK = regex.compile(
 
 def word_spans(text: str) -> list[Span]:
     return [Span(*match.span()) for match in WORD.finditer(text)]
+
+
+def whole_words(text: str) -> list[Span]:
+    """Like `word_spans`, but Chinese is cut into words by Jieba and not into characters."""
+    words = []
+    for match in _WORD_OR_HAN_RUN.finditer(text):
+        parts = [match[0]]
+        if HAN.match(match[0]):
+            import rjieba
+
+            parts = rjieba.cut(match[0])
+        words += starmap(Span, pairwise(accumulate(map(len, parts), initial=match.start())))
+    return words
 
 
 def content_words(text: str) -> set[str]:

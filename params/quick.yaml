@@ -13,3 +13,5 @@ learning_rate: 3.0e-4
 
 pretrained: [ready]
 clip_model: ViT-B-32-quickgelu/openai
+
+completers: [show_and_tell_word, show_and_tell_char, show_and_tell_backward_word, abd_cap_word, abd_cap_word_infill]

@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 import pytest
@@ -5,6 +6,11 @@ import pytest
 import ctrlcic_lib as cc
 from ctrlcic_lib.config import check_params
 from ctrlcic_lib.workspace.run import Run
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = (
+        "1"  # Each worker has one core, for itself and for the kernels that it starts.
+    )
 
 EVERY_METHOD = ["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost", "p_ctrl_vlm"]
 

@@ -1,5 +1,7 @@
 import ast
+import contextlib
 import csv
+import io
 import json
 import shutil
 import subprocess
@@ -9,12 +11,18 @@ from pathlib import Path
 import nbformat
 import pytest
 import yaml
+from chat_server import chat_server
+from ctrlcic_widgets import CaptionAnnotator, CaptionRater
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.config import check_params
+from ctrlcic_lib.workspace import study
 from ctrlcic_lib.workspace.cli import main
+from ctrlcic_lib.workspace.completion_scores import CompletionScorer
 from ctrlcic_lib.workspace.models import train_method
+from ctrlcic_lib.workspace.run import Run
 
+KEY = "sk-not-a-real-key"
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -29,12 +37,26 @@ def papermill(name, folder, *arguments):
 def finished(tiny_settings, tiny_run, tmp_path_factory):
     """The folder of one whole run, through `ctrlcic run`, with tiny models and no network."""
     folder = tmp_path_factory.mktemp("workspace")
-    extra = {"pretrained": ["zero_shot", "text_only"], "model": str(train_method(tiny_run, "p_ctrl_vlm"))}
-    (folder / "tiny.yaml").write_text(yaml.safe_dump(tiny_settings | extra))
-    with pytest.MonkeyPatch.context() as patch:
+    extra = {
+        "pretrained": ["zero_shot", "text_only", "remote", "remote_described"],
+        "model": str(train_method(tiny_run, "p_ctrl_vlm")),
+        "completers": ["abd_cap_word", "abd_cap_word_infill"],
+        "completer_width": 8,
+        "completer_epochs": 2,
+        "benchmark_repeats": 1,
+        "benchmark_examples": 1,
+        **dict.fromkeys(("judge", "remote_model", "highlight_model"), "some-model"),
+    }
+    with pytest.MonkeyPatch.context() as patch, chat_server() as server:
+        (folder / "tiny.yaml").write_text(yaml.safe_dump(tiny_settings | extra | {"api_url": server.url}))
         patch.chdir(folder)
         patch.setenv("HF_HUB_OFFLINE", "1")
-        assert main(["run", "tiny.yaml", "-p", "highlights", "[[0, 6]]"]) == 0
+        patch.setenv("OPENAI_API_KEY", KEY)
+        stages = [path.stem[3:] for path in NOTEBOOKS]
+        assert main(["run", "tiny.yaml", "-p", "highlights", "[[0, 6]]", "--stages", *stages]) == 0
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            assert main(["run", "tiny.yaml", "-p", "highlights", "[[0, 6]]"]) == 0
+        assert output.getvalue().count("is up to date") == len(stages) - 1
     return folder / "runs/tiny"
 
 
@@ -96,6 +118,59 @@ def test_the_report_stands_alone_and_admits_its_sample_is_small(finished):
         part in report for part in ("Table 1", "Table 2", "Table 4", "Table 6", "mechanism, not a result")
     )
     assert 'src="data:image' in report and 'src="http' not in report and "<script" not in report
+
+
+def test_the_report_has_every_stage_and_invents_no_study(finished):
+    report = (finished / "report.html").read_text(encoding="utf-8")
+    parts = (
+        "Table 3. Judged by some-model",
+        "iCap table 1",
+        "iCap table 3",
+        "Ten times the corpus",
+        "Times faster",
+    )
+    assert [
+        part for part in (*parts, "Simulated typists, not people", "no table 5") if part not in report
+    ] == []
+    assert not (finished / "annotations").exists() and not (finished / "annotations.sqlite").exists()
+
+
+def test_the_key_reaches_no_file(finished):
+    assert list(finished.glob("replies/*"))
+    assert [
+        file for file in finished.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()
+    ] == []
+
+
+def test_annotations_and_ratings_give_their_tables(finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "runs/tiny")
+    saved = json.loads((folder / "manifest.json").read_bytes())["parameters"]
+    run, log = Run(check_params(saved | {"run_dir": str(folder)})), folder / "annotations.sqlite"
+    annotator = CaptionAnnotator(run.examples("annotation"), study.assistant(run), log=log, annotator="a")
+    annotator.accept()
+    annotator.submit()
+    for name in "ab":
+        rater = CaptionRater(study.pairs_to_rate(run), log=log, rater=name)
+        while not rater.finished:
+            rater.rate(
+                *(
+                    dict.fromkeys(("CR", "HR", "IC", "OQ"), min(1 + len(text) // 15, 5))
+                    for text in rater.captions
+                )
+            )
+    assert (
+        CompletionScorer(run).evaluate()["systems"]["abd_cap_word_infill"]["replayed"]["rank1"]["value"] == 0
+    )
+
+    result = papermill("07_annotation_study.ipynb", tmp_path, "-p", "run_dir", "runs/tiny")
+    assert result.returncode == 0, result.stderr
+    report = (folder / "report.html").read_text(encoding="utf-8")
+    # These raters mark as the judge does, so they agree with it and with each other.
+    assert (
+        report.partition("G-OQ</th>")[2].partition("</tr>")[0].count(">1.00<") == 12 and "OQ 1.00" in report
+    )
+    assert "CLIPScore-Sent</th>" in report.partition("Table 5")[2] and "Simulated typists" not in report
+    assert cc.read_corpus(folder / "annotations/coco.json")[0].captions == list(annotator.captions.values())
 
 
 def test_bare_papermill_reruns_a_stage_with_highlights_from_its_parameters(finished, tmp_path):

@@ -15,6 +15,11 @@ SCORES = TokenScores(
 )
 
 
+def write_table(rows, folder):
+    for name, array in ScoreTable.arrays(rows).items():
+        np.save(folder / name, array)
+
+
 def test_a_word_scores_the_mean_of_its_tokens_and_a_cut_word_is_left_out():
     scored = [(span.of(TEXT), round(score, 2)) for span, score in SCORES.words(TEXT)]
     assert scored == [("red", 0.9), ("kites", 0.4), ("and", 0.1), ("red", 0.0), ("tailed", 0.5)]
@@ -30,9 +35,9 @@ def test_word_highlights_are_the_best_above_theta_in_text_order(theta, limit, wo
 
 def test_theta_and_alpha_are_taken_as_given_or_from_the_scores(tmp_path):
     scores = np.linspace(0, 1, 101)
-    ScoreTable.write([SCORES, TokenScores(np.zeros((101, 2), int), scores)], tmp_path)
+    write_table([SCORES, TokenScores(np.zeros((101, 2), int), scores)], tmp_path)
     assert ScoreTable(tmp_path)[1].scores.tolist() == scores.tolist()
-    ScoreTable.write([TokenScores(np.zeros((101, 2), int), scores)], tmp_path)
+    write_table([TokenScores(np.zeros((101, 2), int), scores)], tmp_path)
     table = ScoreTable(tmp_path)
     assert (table.theta(0.3), table.alpha(0.1)) == (0.3, 0.1)
     assert (table.theta("q0.9"), table.alpha("2sd")) == pytest.approx((0.9, scores.std()))

@@ -6,10 +6,10 @@ import pytest
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import invented, is_bare, recall
-from ctrlcic_lib.highlights.clauses import focused
+from ctrlcic_lib.highlights.clauses import focused, without_lead_ins
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
-from ctrlcic_lib.models.vlm_subject import names_a_stranger
+from ctrlcic_lib.models.vlm_subject import contradicts, names_a_stranger, opening_phrase
 
 
 def load(name):
@@ -54,7 +54,6 @@ def test_the_ready_model_captions_a_picture_with_no_text(ready):
     assert "cat" in ready.prepare(cc.Example(image=cc.read_corpus("sample")[1].image)).caption().lower()
 
 
-@pytest.mark.xfail(strict=True, reason="known limit: an article that opens on a name outweighs the picture")
 def test_the_ready_model_believes_the_picture_over_the_article(ready, astronaut):
     cat = cc.read_corpus("sample")[1].image
     assert "cat" in ready.prepare(replace(astronaut, image=cat)).caption().lower()
@@ -94,3 +93,36 @@ def test_a_long_sentence_is_focused_on_its_highlight():
         "The estate includes several old homes, a fine carriage house, and views of the Hudson River."
     )
     assert "(200 acres)" in focused(sentence, ["200 acres"])
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "description", "is_ruled_out"),
+    [
+        ("Eileen Collins", "She flew.", "A cat", True),
+        ("Eileen Collins", "She flew.", "A man wearing a suit", True),
+        ("Eileen Collins", "She flew.", "A woman", False),
+        ("Eileen Collins", "She flew.", "A group of people", False),
+        ("Grimwith Reservoir", "It lies in Yorkshire.", "A lake", False),
+        ("Cutty Sark", "She carried tea.", "A ship on the water", False),
+        ("The Long Winter", "It is a novel.", "A man wearing a suit", True),
+    ],
+)
+def test_a_picture_can_rule_a_name_out(title, text, description, is_ruled_out):
+    assert contradicts(description, title, cc.Example(page_title=title, section_text=text)) == is_ruled_out
+
+
+@pytest.mark.parametrize(
+    ("description", "phrase"),
+    [
+        (" a black and white photo of a man. In", "A black and white photo of a man"),
+        (" a man standing and holding a", "A man standing"),
+        (" a bus with a red and", "A bus"),
+    ],
+)
+def test_a_description_is_cut_at_a_whole_phrase(description, phrase):
+    assert opening_phrase(description) == phrase
+
+
+def test_a_lead_in_goes_unless_it_is_highlighted():
+    assert without_lead_ins("In 1995 she flew. A pilot, she led.") == "She flew. She led."
+    assert without_lead_ins("In 1995 she flew.", ["1995"]) == "In 1995 she flew."

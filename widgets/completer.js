@@ -2,11 +2,8 @@
 
 import { Editor } from "./editor.js";
 import {
-  Link, colourOf, h, keyHint, modelNote, patch, picture, progress, titles, widgetRoot,
+  Link, colourOf, h, keyHint, modelNote, mount, patch, picture, progress, titles, widgetRoot,
 } from "./shared.js";
-
-// Up to the end of the first word, which in Chinese is one character: WORD in ctrlcic_lib.text.
-const THROUGH_NEXT_WORD = /^.*?(?:\p{Script=Han}|(?:(?!\p{Script=Han})[\p{L}\p{N}\p{M}])+)/su;
 
 /** What the sentence puts between `left` and `right`, or null if it changes either. */
 function gapIn(sentence, left, right) {
@@ -22,7 +19,14 @@ function stillFitting(answer, left, right) {
   return fitting.length ? fitting : null;
 }
 
-class Completer {
+/** The gap up to the end of its first word. Python finds the words, which in Chinese takes a dictionary. */
+function nextWord(answer, sentence, left, gap) {
+  const [start, characters] = [Array.from(left).length, Array.from(gap)];
+  const end = answer.wordEnds[answer.sentences.indexOf(sentence)].find((offset) => offset > start);
+  return end === undefined ? gap : characters.slice(0, end - start).join("");
+}
+
+export class Completer {
   #agreed = {}; // The text and caret last sent to Python or taken from it.
   #chosen = null; // The sentence picked with the arrows. It stays picked while the user types along it.
   #isDismissed = false;
@@ -90,6 +94,14 @@ class Completer {
     this.draw();
   }
 
+  /** Take Python's text, whatever has been typed. */
+  restart() {
+    const { value, caret } = this.link.state;
+    this.editor.write((this.#agreed = { value, caret }));
+    this.#chosen = null;
+    this.#isDismissed = false;
+  }
+
   report(selection = null) {
     const text = this.editor.read();
     const isEdited = text.value !== this.#agreed.value;
@@ -114,7 +126,7 @@ class Completer {
     if (sentence === undefined) return;
     const gap = gapIn(sentence, left, right);
     if (gap === null) this.editor.insert(sentence, 0, left.length + right.length);
-    else this.editor.insert(wordOnly ? (gap.match(THROUGH_NEXT_WORD)?.[0] ?? gap) : gap);
+    else this.editor.insert(wordOnly ? nextWord(this.link.state.answer, sentence, left, gap) : gap);
     this.#chosen = wordOnly ? sentence : null;
     this.report({ rank: position + 1, suggestions, left, right, word_only: wordOnly });
   }
@@ -206,12 +218,4 @@ class Completer {
   }
 }
 
-export default {
-  render({ model, el }) {
-    const completer = new Completer(model);
-    el.append(completer.root);
-    completer.receive();
-    completer.link.send("show");
-    return () => completer.link.close();
-  },
-};
+export default mount(Completer);

@@ -1,7 +1,7 @@
 """The caption completer."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ctrlcic_widgets import assets, static
 from ctrlcic_widgets.live import Call, LiveWidget, whole_number
@@ -12,7 +12,8 @@ from ctrlcic_widgets.picker_inputs import check_captioner
 from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.example import Example
 from ctrlcic_lib.models.base import Captioner, Scene
-from ctrlcic_lib.text import WORD, Span
+from ctrlcic_lib.suggestions import gap_in, next_word, typed_along, word_ends
+from ctrlcic_lib.text import Span
 
 _FOLLOWED = ("example", "highlights", "active_group")
 
@@ -31,7 +32,7 @@ class CaptionCompleter(LiveWidget):
 
     _esm = assets.script("editor", "completer")
     _css = assets.style_sheet("completer")
-    _observable = ("example", "highlights", "selections", "value", "caret")
+    _observable: ClassVar[tuple[str, ...]] = ("example", "highlights", "selections", "value", "caret")
 
     def __init__(
         self,
@@ -121,7 +122,7 @@ class CaptionCompleter(LiveWidget):
         sentence = offered[whole_number("rank", rank, 1, len(offered)) - 1]
         with self._changing():
             left, right, _ = self._question()
-            gap = static.gap_in(sentence, left, right)
+            gap = gap_in(sentence, left, right)
             if gap is None and word_only:
                 raise InputError(
                     f"Suggestion {rank} rewrites the text, so it has no next word. Take it whole."
@@ -129,8 +130,7 @@ class CaptionCompleter(LiveWidget):
             if gap is None:
                 self._value, self._caret = _as_in_a_text_box(sentence, None)
             else:
-                if word_only and (word := WORD.search(gap)):
-                    gap = gap[: word.end()]
+                gap = next_word(sentence, left, right) if word_only else gap
                 self._value, self._caret = _as_in_a_text_box(left + gap + right, len(left + gap))
             self._record(rank=int(rank), suggestions=offered, left=left, right=right, word_only=word_only)
 
@@ -203,7 +203,8 @@ class CaptionCompleter(LiveWidget):
         if (answer := self._answer()) is None:
             return {**state, **self._progress(self._call())}
         asked, sentences = answer
-        return {**state, "answer": {"left": asked.left, "right": asked.right, "sentences": sentences}}
+        offer = {"sentences": sentences, "wordEnds": list(map(word_ends, sentences))}
+        return {**state, "answer": {"left": asked.left, "right": asked.right, **offer}}
 
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:
         answer = self._answer()
@@ -218,7 +219,7 @@ def _still_fitting(asked: Question, sentences: list[str], now: Question) -> list
         return list(sentences)
     if (now.right, now.highlights) != (asked.right, asked.highlights) or not now.left.startswith(asked.left):
         return []
-    return [sentence for sentence in sentences if static.gap_in(sentence, now.left, now.right)]
+    return typed_along(sentences, now.left, now.right)
 
 
 def _as_in_a_text_box(value: Any, caret: Any) -> tuple[str, int]:

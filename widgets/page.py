@@ -23,9 +23,7 @@ class Page:
     """One example, with the scene of each model that has read it. Linked widgets share a page."""
 
     def __init__(self, example: Example) -> None:
-        if not isinstance(example, Example):
-            raise InputError(f"The example is a {type(example).__name__}. Give a ctrlcic_lib.Example.")
-        self.example = example
+        self.example = check_example(example)
         self.number = next(_numbers)
         self._scenes: dict[int, Scene] = {}  # By id, since a captioner need not be hashable.
 
@@ -70,6 +68,12 @@ class Page:
         preview.thumbnail((PREVIEW_PIXELS, PREVIEW_PIXELS))
         preview.save(encoded := io.BytesIO(), "JPEG", quality=85)
         return {"image": f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"}
+
+
+def check_example(example: Example) -> Example:
+    if not isinstance(example, Example):
+        raise InputError(f"The example is a {type(example).__name__}. Give a ctrlcic_lib.Example.")
+    return example
 
 
 def read_upload(name: str, content: bytes) -> Image.Image:

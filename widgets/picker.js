@@ -55,7 +55,7 @@ class Picker {
 
   set(values) {
     Object.assign(this.#edits, values);
-    this.link.send("set", { page: this.link.state.page, values });
+    this.link.send("set", { values });
     this.draw();
   }
 

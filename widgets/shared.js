@@ -109,7 +109,7 @@ export class Link {
   }
 
   send(kind, fields = {}, buffers = []) {
-    this.model.send({ kind, view: this.view, number: ++this.#sent, ...fields }, undefined, buffers);
+    this.model.send({ kind, view: this.view, number: ++this.#sent, page: this.state.page, ...fields }, undefined, buffers);
     this.#timer ??= setTimeout(() => {
       this.isStalled = true;
       this.onChange();
@@ -135,5 +135,18 @@ export class Link {
       this.isStalled = false;
     }
     this.onChange();
+  };
+}
+
+/** What anywidget needs of a view that has a `root`, a `link` and `receive`. */
+export function mount(View) {
+  return {
+    render({ model, el }) {
+      const view = new View(model);
+      el.append(view.root);
+      view.receive();
+      view.link.send("show");
+      return () => view.link.close();
+    },
   };
 }

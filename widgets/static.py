@@ -8,6 +8,7 @@ from typing import Any
 import regex
 from ctrlcic_widgets import assets
 
+from ctrlcic_lib.suggestions import gap_in
 from ctrlcic_lib.text import Span, one_line
 
 COLOURS = 6  # The classes cc-colour-0 to cc-colour-5 in shared.css.
@@ -26,12 +27,6 @@ def mark_phrases(caption: str, phrases: Sequence[str]) -> list[str]:
         return [caption]
     longest_first = "|".join(map(regex.escape, sorted(phrases, key=len, reverse=True)))
     return regex.split(f"(?i){_NOT_MID_WORD}({longest_first}){_NOT_MID_WORD}", caption)
-
-
-def gap_in(sentence: str, left: str, right: str) -> str | None:
-    """What the sentence puts between `left` and `right`, or None if it changes either."""
-    fits = len(sentence) >= len(left) + len(right) and sentence.startswith(left) and sentence.endswith(right)
-    return sentence[len(left) : len(sentence) - len(right)] if fits else None
 
 
 def picker_html(content: Description, state: Description) -> str:
@@ -57,6 +52,23 @@ def completer_html(content: Description, state: Description, sentences: list[str
     return _document(
         "completer", _div("cc-body", _figure(content) + _div("cc-main", "".join(main) + _model(state)))
     )
+
+
+def steps_html(steps: Description) -> str:
+    return f"<p><strong>{escape(steps['place'])}</strong> · {escape(steps['tally'])}</p>"
+
+
+def rater_html(content: Description, state: Description) -> str:
+    text = "".join(
+        f'<mark class="cc-colour-0">{escape(piece)}</mark>' if is_marked else escape(piece)
+        for piece, is_marked in state["passage"]
+    )
+    body = _div("cc-body", _figure(content) + _div("cc-main", _titles(content) + _div("cc-article", text)))
+    cards = (
+        _div("cc-card", f"<strong>Caption {letter}</strong>" + _div("cc-rated", escape(caption or "(empty)")))
+        for letter, caption in zip("AB", state["captions"], strict=True)
+    )
+    return _document("rater", body + _div("cc-pair", "".join(cards)))
 
 
 def _document(widget: str, body: str) -> str:

@@ -14,10 +14,10 @@ from typing import Any
 from PIL.Image import Image
 from PIL.Image import open as open_image
 
-from ctrlcic_lib.data.files import replacing
 from ctrlcic_lib.data.image_hashes import cache_folder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.example import Example
+from ctrlcic_lib.storage import replacing
 
 
 def write_csv(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> Path:
@@ -50,13 +50,14 @@ def write_corpus(path: str | Path, examples: Iterable[Example]) -> Path:
     folder, opener = path.parent.resolve(), gzip.open if path.suffix == ".gz" else open
     with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="\n") as file:
         for example in examples:
-            fields = {**vars(example), "image": _relative_image(example.image, folder)}
+            fields = {**vars(example), "image": relative_image(example.image, folder)}
             extra = fields.pop("extra")
             file.write(json.dumps(extra | fields, ensure_ascii=False, default=str) + "\n")
     return path
 
 
-def _relative_image(image: str | Path | Image | None, folder: Path) -> str | None:
+def relative_image(image: str | Path | Image | None, folder: Path) -> str | None:
+    """The path of `image` from `folder`, where it is saved if it has no lasting file."""
     if image is None:
         return None
     if isinstance(image, Image):

@@ -13,7 +13,6 @@ from ctrlcic_lib.data.image_cache import ImageCache
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.example import Example
 from ctrlcic_lib.pretrained import fetching, load_pretrained
-from ctrlcic_lib.progress import in_batches
 
 Encode = Callable[[list[Image.Image]], torch.Tensor]
 
@@ -89,11 +88,10 @@ def pad_to_square(image: Image.Image) -> Image.Image:
     return ImageOps.pad(fitted, (side, side), color="black")
 
 
-def write_features(examples: Sequence[Example], encoder: ImageEncoder, path: Path) -> None:
-    """Save an [example, width] array. An example with no image keeps a row of zeros."""
-    width = encoder([Image.new("RGB", (32, 32))]).shape[1]
-    features = np.lib.format.open_memmap(path, "w+", np.float32, (len(examples), width))
-    for rows in in_batches(range(len(examples)), 16, "Image features"):
-        if images := {row: image for row in rows if (image := examples[row].image) is not None}:
-            features[list(images)] = encoder(list(images.values())).numpy()
-    features.flush()
+def encode_examples(examples: Sequence[Example], name: str, device: torch.device) -> np.ndarray:
+    """[example, width]. An example with no image gets a row of zeros."""
+    images = {row: example.image for row, example in enumerate(examples) if example.image is not None}
+    vectors = _shared_encoder(name, device)(list(images.values()) or [Image.new("RGB", (32, 32))]).numpy()
+    features = np.zeros((len(examples), vectors.shape[1]), dtype=np.float32)
+    features[list(images)] = vectors[: len(images)]
+    return features

@@ -1,13 +1,12 @@
-"""Opening files as bytes, text or lines, and writing them whole or not at all."""
+"""Opening files as bytes, text or lines."""
 
 import codecs
 import gzip
 import io
-import uuid
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -95,15 +94,3 @@ def first_lines(path: Path, encoding: str | None, count: int = 5) -> list[str]:
 
 def too_long() -> str:
     return f"The record is over the size limit of {limits.MAX_RECORD_SIZE:,}."
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -93,3 +93,10 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     whites = (1, 255, 1023, 4095, 65535) if image.mode == "F" else (255, 1023, 4095, 65535)
     white = next((white for white in whites if brightest <= white), brightest)
     return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def image_bytes(image: str | Path | Image.Image | None) -> bytes | None:
+    """What tells one picture from another, without decoding a file."""
+    if image is None:
+        return None
+    return image.tobytes() if isinstance(image, Image.Image) else Path(image).expanduser().read_bytes()

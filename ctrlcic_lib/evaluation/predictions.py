@@ -1,7 +1,7 @@
 """One system's captions for a test set: plain, with one and two highlights, and with the image swapped."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -63,9 +63,11 @@ def predict(
     examples: Sequence[Example],
     protocol: Protocol,
     also_required: bool = False,
+    batches: Iterable[Sequence[int]] | None = None,
 ) -> list[Prediction]:
+    """`batches` holds the rows to caption, where that is not all of them."""
     predictions: list[Prediction] = []
-    for rows in in_batches(range(len(examples)), EXAMPLES_AT_ONCE, f"Captioning with {system}"):
+    for rows in batches or in_batches(range(len(examples)), EXAMPLES_AT_ONCE, f"Captioning with {system}"):
         with warnings.catch_warnings(
             action="ignore", category=UnusedImageWarning
         ):  # The tables say so instead.

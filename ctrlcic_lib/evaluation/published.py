@@ -1,4 +1,4 @@
-"""Figures from Mao et al., "Controllable Contextualized Image Captioning" (2024), on WikiWeb2M."""
+"""Figures from the Ctrl-CIC paper, on WikiWeb2M, and from the iCap paper."""
 
 _CONTROL = ("recall", "div1_paper", "div2_paper", "clip_score", "clip_score_sent")
 _REFERENCE = ("bleu4", "rouge_l", "cider", "meteor")
@@ -54,4 +54,44 @@ PUBLISHED = {
             "R-Ctrl": (10.31, 34.58, 130.12, 30.83),
         },
     ),
+    "judge": _table(
+        ("CR", "HR", "IC", "OQ"),
+        {
+            "GPT-4": (1.5, 2.81, 0.98, 2.0),
+            "LongT5-Ext": (0.95, 1.03, 0.88, 1.17),
+            "LongT5-Tune": (0.86, 0.96, 0.84, 1.06),
+            "LLaVA-1.5": (0.98, 1.27, 1.05, 1.26),
+            "Llama-2, text only": (1.28, 2.08, 0.61, 1.1),
+            "P-Ctrl": (0.94, 1.64, 0.75, 1.21),
+            "R-Ctrl": (1.01, 1.73, 0.71, 1.3),
+        },
+    ),
+    "icap_captions": _table(
+        ("bleu4", "meteor", "rouge_l", "cider", "oov"),
+        {
+            "Show-and-Tell, word": (25.5, 27.4, 48.4, 72.4, 3.8),
+            "Show-and-Tell, char": (24.0, 27.1, 47.8, 70.6, 0),
+            "Show-and-Tell, backward, word": (23.9, 27.0, 48.2, 71.5, 5.0),
+            "Show-and-Tell, backward, char": (23.0, 26.6, 47.0, 68.2, 0),
+            "ABD-Cap, word": (26.0, 27.3, 48.6, 73.7, 7.4),
+            "ABD-Cap, char": (24.4, 27.6, 48.3, 71.7, 0),
+        },
+    ),
+    "icap_replayed": _table(
+        ("rank1", "rank2", "rank3", "rank4", "rank5"),
+        {"Show-and-Tell": (5.69, 5.93, 6.05, 6.21, 6.43), "ABD-Cap": (4.99, 5.17, 5.28, 5.56, 5.76)},
+    ),
+    "effort": _table(
+        ("sentences", "words", "characters", "selections", "rounds", "edits", "distance"),
+        {
+            "Fully manual": (1445, 9.0, 15.3, 0, 11.6, 10.6, 18.9),
+            "Interactive": (793, 9.8, 16.7, 1.2, 9, 8, 13.9),
+        },
+    ),
+}
+PUBLISHED_ON = {
+    "judge": "WikiWeb2M, judged by GPT-4V",
+    "icap_captions": "COCO-CN",
+    "icap_replayed": "its study of 19 people writing Chinese",
+    "effort": "its study of 19 people writing Chinese",
 }

@@ -1,7 +1,7 @@
 """BLEU, ROUGE-L, CIDEr and METEOR, as COCO computes them and as table 6 of Ctrl-CIC does. No Java is needed."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,10 +44,12 @@ def reference_scores(candidates: Sequence[str], references: References, tokenize
     return scores
 
 
-def coco_estimates(candidates: Sequence[str], references: References) -> dict[str, Score]:
+def coco_estimates(
+    candidates: Sequence[str], references: References, orders: Sequence[int] = (4,)
+) -> dict[str, Score]:
     candidates, references = _apply(coco_tokens, candidates, references)
-    return {
-        "bleu4": estimate(_bleu_counts(candidates, references, "none").tolist(), _bleu),
+    counts = _bleu_counts(candidates, references, "none").tolist()
+    return {f"bleu{order}": estimate(counts, partial(_bleu, order=order)) for order in orders} | {
         "rouge_l": estimate(_coco_rouge(candidates, references)),
         "cider": estimate(cider(candidates, references)) if len(candidates) > 1 else not_computed(_ONE_IMAGE),
         "meteor": estimate(_meteor(candidates, references)),

@@ -1,11 +1,12 @@
 """The tables of a run, from its metrics, with the paper's figures beneath ours."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from ctrlcic_lib.evaluation.published import PUBLISHED
+from ctrlcic_lib.evaluation.published import PUBLISHED, PUBLISHED_ON
 from ctrlcic_lib.evaluation.statistics import Score
 from ctrlcic_lib.markup import render
 
@@ -23,6 +24,8 @@ SYSTEM_LABELS = {
     "r_ctrl_boost": "R-Ctrl, boosted and adaptive (ours)",
     "text_only": "Vision-language, text only",
     "zero_shot": "Vision-language, zero-shot",
+    "remote_described": "Remote model, from a description",
+    "remote": "Remote model, from the image",
     "p_ctrl_vlm": "Vision-language P-Ctrl (ours)",
     "ready": "Ready model (ours)",
 }
@@ -62,8 +65,9 @@ TABLES = {
 class Table:
     title: str
     ours: pd.DataFrame
-    published: pd.DataFrame
-    notes: list[str]
+    published: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: list[str] = field(default_factory=list)
+    published_on: str = ""
 
     def __repr__(self) -> str:
         return "\n".join([self.title, self.ours.to_string(), *self.notes])
@@ -75,33 +79,50 @@ class Table:
 def table(metrics: dict[str, Any], name: str) -> Table:
     title, columns, variants = TABLES[name]
     systems = {label: metrics["systems"].get(system, {}).get(name) for system, label in SYSTEM_LABELS.items()}
-    rows = {label: scores for label, scores in systems.items() if scores}
+    notes = [metrics["variants"][key] for key in variants if key in metrics["variants"]]
+    return score_table(
+        title, {label: scores for label, scores in systems.items() if scores}, columns, notes, name
+    )
+
+
+def score_table(
+    title: str,
+    rows: Mapping[str, Mapping[str, Score]],
+    columns: Mapping[str, str],
+    notes: list[str],
+    published: str = "",
+    digits: int = 1,
+) -> Table:
+    """`columns` holds a heading for each key of a row. `published` names the paper's figures to put beneath."""
     columns = {
         key: heading for key, heading in columns.items() if any(key in scores for scores in rows.values())
     }
-    ours = {label: [format_score(scores.get(key)) for key in columns] for label, scores in rows.items()}
-    published = {
-        label: [f"{values[key]:.2f}".removesuffix(".00") if key in values else "" for key in columns]
-        for label, values in PUBLISHED.get(name, {}).items()
+    ours = {
+        label: [format_score(scores.get(key), digits) for key in columns] for label, scores in rows.items()
+    }
+    theirs = {
+        label: [f"{round(values[key], 2):g}" if key in values else "" for key in columns]
+        for label, values in PUBLISHED.get(published, {}).items()
+        if rows
     }
     shown = [(columns[key], scores[key]) for scores in rows.values() for key in columns if key in scores]
-    notes = [metrics["variants"][key] for key in variants if key in metrics["variants"]]
     if counts := [score["n"] for _, score in shown if "n" in score]:
-        notes.insert(0, f"{max(counts)} examples. Brackets hold 95% bootstrap intervals over examples.")
+        notes = [f"{max(counts)} examples. Brackets hold 95% bootstrap intervals over examples.", *notes]
     for reason in dict.fromkeys(score["reason"] for _, score in shown if score["value"] is None):
         headings = dict.fromkeys(heading for heading, score in shown if score.get("reason") == reason)
-        notes.append(f"Not computed ({', '.join(headings)}): {reason.rstrip('.')}.")
-    own, theirs = (
-        pd.DataFrame.from_dict(cells, "index", columns=list(columns.values())) for cells in (ours, published)
+        notes = [*notes, f"Not computed ({', '.join(headings)}): {reason.rstrip('.')}."]
+    own, paper = (
+        pd.DataFrame.from_dict(cells, "index", columns=list(columns.values())) for cells in (ours, theirs)
     )
-    return Table(title, own, theirs, notes if rows else ["No system in this run has these scores."])
+    notes = notes if rows else ["No system in this run has these scores."]
+    return Table(title, own, paper, notes, PUBLISHED_ON.get(published, "WikiWeb2M"))
 
 
-def format_score(score: Score | None) -> str:
+def format_score(score: Score | None, digits: int = 1) -> str:
     if score is None:
         return ""
     if score["value"] is None:
         return "not computed"
     if "low" not in score:
         return f"{score['value']:.2f}".removesuffix(".00")
-    return f"{score['value']:.1f} [{score['low']:.1f}, {score['high']:.1f}]"
+    return f"{score['value']:.{digits}f} [{score['low']:.{digits}f}, {score['high']:.{digits}f}]"

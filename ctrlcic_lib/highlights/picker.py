@@ -44,12 +44,18 @@ def highlight_sets(example: Example, size: int, count: int = 5, seed: int = 0) -
     if own := [spans for spans in example.highlight_sets if len(spans) == size]:
         return own[:count]
     pool = sorted({span for spans in example.highlight_sets for span in spans})
+    pool = pool or pick_highlights(example, max(count, size), seed)
+    return seeded_sets(pool, size, count, f"{seed} {example.id}")
+
+
+def seeded_sets(pool: list[Span], size: int, count: int, seed: str) -> list[list[Span]]:
+    """Up to `count` distinct sets of `size` spans that do not overlap."""
     sets = [
         list(spans)
-        for spans in combinations(pool or pick_highlights(example, max(count, size), seed), size)
+        for spans in combinations(pool, size)
         if not any(a.overlaps(b) for a, b in combinations(spans, 2))
     ]
-    return sorted(random.Random(f"{seed} {example.id}").sample(sets, min(count, len(sets))))
+    return sorted(random.Random(seed).sample(sets, min(count, len(sets))))
 
 
 def _names(text: str) -> Iterator[Span]:

@@ -12,6 +12,8 @@ from ctrlcic_lib.pretrained import fetching, load_pretrained
 from ctrlcic_lib.tensors import pad
 from ctrlcic_lib.text import Span, word_spans
 
+STATISTICS_TOKENS = 10**7
+
 
 @dataclass
 class TokenScores:
@@ -81,15 +83,20 @@ class ScoreTable:
     """The scores of many (section, caption) pairs, memory-mapped from a folder."""
 
     def __init__(self, folder: Path) -> None:
-        self._starts = np.load(folder / "starts.npy")
+        self._starts = np.concatenate([[0], np.load(folder / "lengths.npy").cumsum()])
         self._spans = np.load(folder / "spans.npy", mmap_mode="r")
         self.scores = np.load(folder / "scores.npy", mmap_mode="r")
+        # Statistics of a large corpus come from an even sample, since a quantile sorts a copy.
+        self._sample = self.scores[:: len(self.scores) // STATISTICS_TOKENS + 1]
 
     @staticmethod
-    def write(rows: Sequence[TokenScores], folder: Path) -> None:
-        np.save(folder / "starts.npy", np.cumsum([0, *(len(row.scores) for row in rows)]))
-        np.save(folder / "spans.npy", np.concatenate([row.spans for row in rows]))
-        np.save(folder / "scores.npy", np.concatenate([row.scores for row in rows]))
+    def arrays(rows: Sequence[TokenScores]) -> dict[str, np.ndarray]:
+        """The content of each file of a table. Those of consecutive rows can be joined end to end."""
+        return {
+            "lengths": np.array([len(row.scores) for row in rows]),
+            "spans": np.concatenate([row.spans for row in rows]),
+            "scores": np.concatenate([row.scores for row in rows]),
+        }
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -100,10 +107,10 @@ class ScoreTable:
 
     def theta(self, setting: float | str) -> float:
         """A cosine as it is, or a quantile (`q0.89`) of these scores."""
-        return float(np.quantile(self.scores, float(setting[1:]))) if isinstance(setting, str) else setting
+        return float(np.quantile(self._sample, float(setting[1:]))) if isinstance(setting, str) else setting
 
     def alpha(self, setting: float | str) -> float:
         """A weight as it is, or standard deviations (`2sd`) of these scores' weights."""
         return (
-            float(setting[:-2]) * float(weights(self.scores).std()) if isinstance(setting, str) else setting
+            float(setting[:-2]) * float(weights(self._sample).std()) if isinstance(setting, str) else setting
         )

@@ -92,6 +92,18 @@ class Scene:
         """A caption that turns to the highlights. With `require`, each of them is certain to appear."""
         return self.candidates(highlights, k=1, require=require, strength=strength)[0]
 
+    def captions(
+        self, highlight_sets: Iterable[Highlights], *, require: bool = False, strength: float | None = None
+    ) -> list[str]:
+        """A caption for each set of highlights. Written together, they come sooner than one by one."""
+        if isinstance(highlight_sets, str):
+            raise InputError(
+                f"highlight_sets is {highlight_sets!r}. Give a list of lists, such as [['a phrase'], []]."
+            )
+        requests = [self._request(highlights, 1, require, strength) for highlights in highlight_sets]
+        with self.captioner.lock:
+            return [best for best, *_ in self.captioner.write(requests)] if requests else []
+
     def candidates(
         self, highlights: Highlights = (), k: int = 5, *, require: bool = False, strength: float | None = None
     ) -> list[str]:

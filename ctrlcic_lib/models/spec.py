@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.storage import digest, read_versioned, write_versioned
@@ -16,7 +16,24 @@ def weights_digest(folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class ModelSpec:
+class Stored:
+    """The fields of a subclass are the content of a model.json."""
+
+    def save(self, folder: Path) -> None:
+        write_versioned(folder / "model.json", asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            return cls(**read_versioned(folder / "model.json"))
+        except TypeError as error:
+            raise InputError(
+                f"{folder / 'model.json'} is damaged: {error}. Restore it or train again."
+            ) from error
+
+
+@dataclass(frozen=True)
+class ModelSpec(Stored):
     method: str
     backbone: str
     context_tokens: int
@@ -26,15 +43,3 @@ class ModelSpec:
     image_width: int | None = None
     strength: float | None = None  # What R-Ctrl adds to the weight of a highlighted token.
     training: dict[str, Any] = field(default_factory=dict)  # Revision, settings and losses, for the record.
-
-    def save(self, folder: Path) -> None:
-        write_versioned(folder / "model.json", asdict(self))
-
-    @classmethod
-    def load(cls, folder: Path) -> "ModelSpec":
-        try:
-            return cls(**read_versioned(folder / "model.json"))
-        except TypeError as error:
-            raise InputError(
-                f"{folder / 'model.json'} is damaged: {error}. Restore it or train again."
-            ) from error

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import regex
 import torch
 
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.rules import grounded, quoting
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.grounding import Grounding, subject_of
+from ctrlcic_lib.highlights.clauses import joined
 from ctrlcic_lib.models import vlm_prompts, vlm_subject
 from ctrlcic_lib.models.base import Request, Scene
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
@@ -52,23 +52,13 @@ class VisionLanguageController(VisionLanguageCaptioner):
 
     def _settle(self, scenes: list[Scene]) -> None:
         """Give each scene its readings, best first."""
-        proposed = dict(zip(scenes, self._propose(scenes), strict=True))
-        doubtful = []
-        for scene, readings in proposed.items():
+        pictured = [scene for scene in scenes if scene.encoded.picture]
+        pictures = [scene.encoded.picture for scene in pictured]
+        described = dict(zip(pictured, vlm_subject.describe(self.network, pictures), strict=True))
+        for scene, readings in zip(scenes, self._propose(scenes), strict=True):
             if scene.encoded.picture and readings:
                 vlm_subject.weigh(self.network, scene.encoded.picture, self.no_picture, readings)
-            readings.sort(key=lambda reading: -reading.evidence)
-            if scene.encoded.picture and not (
-                readings and readings[0].evidence >= vlm_subject.LEAST_EVIDENCE
-            ):
-                doubtful.append(scene)
-        if doubtful:
-            descriptions = vlm_subject.describe(self.network, [scene.encoded.picture for scene in doubtful])
-            for scene, text in zip(doubtful, descriptions, strict=True):
-                if text and text not in [reading.caption for reading in proposed[scene]]:
-                    proposed[scene].insert(0, Reading(text, text, vlm_subject.LEAST_EVIDENCE))
-        for scene, readings in proposed.items():
-            scene.encoded.readings = readings or [Reading("", "", 0.0)]
+            scene.encoded.readings = vlm_subject.ranked(readings, described.get(scene, ""), scene.example)
 
     def _propose(self, scenes: list[Scene]) -> list[list[Reading]]:
         goals = [
@@ -94,17 +84,21 @@ class VisionLanguageController(VisionLanguageCaptioner):
         prompts, goals = [], []
         for row, request in enumerate(requests):
             example, subject = request.scene.example, request.scene.encoded.readings[0].subject
-            task = vlm_prompts.relation_task(example, subject, request.spans, self.vocabulary, focus=True)
+            task = vlm_prompts.relation_task(example, subject, request.spans, self.vocabulary, shorten=True)
             prompts.append(self.network.question(task))
             rule = quoting(Grounding(f"{example.context} {subject} {' '.join(request.phrases)}"))
             goals.append(Goal(row, self.caption_tokens, request.k, request.required, rule=rule))
         decoder = VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts)
-        captions = write_captions(decoder, goals, _without_stammer)
+
+        def tidy(row: int, caption: str) -> str:
+            return _as_one_sentence(caption, requests[row])
+
+        captions = write_captions(decoder, goals, tidy)
 
         # Where the likeliest caption passes a highlight by, one of the next likeliest often does not.
         missed = [row for row, request in enumerate(requests) if _misses(captions[row][0], request)]
         wider = [replace(goals[row], beams=max(goals[row].beams, SECOND_TRY_BEAMS)) for row in missed]
-        for row, found in zip(missed, write_captions(decoder, wider, _without_stammer), strict=True):
+        for row, found in zip(missed, write_captions(decoder, wider, tidy), strict=True):
             ranked = sorted(dict.fromkeys(captions[row] + found), key=partial(_misses, request=requests[row]))
             captions[row] = ranked[: requests[row].k]
         return captions
@@ -114,6 +108,9 @@ def _misses(caption: str, request: Request) -> int:
     return sum(not mentions(caption, phrase) for phrase in request.phrases)
 
 
-def _without_stammer(row: int, caption: str) -> str:
-    """Drop a subject that the next sentence opens with again."""
-    return regex.sub(r"(?i)^\s*(?:(?:the|an?) )?([^.]+)\. (?=(?:(?:the|an?) )?\1\b)", "", caption)
+def _as_one_sentence(caption: str, request: Request) -> str:
+    """Where a caption names its subject and then names it again, once is enough."""
+    subject, caption = request.scene.encoded.readings[0].subject, one_line(caption)
+    clause = caption.removeprefix(f"{subject}. ")
+    shorter = joined(subject, clause) if clause != caption else caption
+    return shorter if _misses(shorter, request) <= _misses(caption, request) else caption

@@ -6,9 +6,9 @@ import regex
 
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.example import Example
-from ctrlcic_lib.highlights.clauses import focused
+from ctrlcic_lib.highlights.clauses import clause_around, focused, naming_the_topic, without_lead_ins
 from ctrlcic_lib.highlights.window import window
-from ctrlcic_lib.text import Span, one_line, sentences_with
+from ctrlcic_lib.text import Span, mentions, one_line, sentences_with
 
 SOURCE_TOKENS = 320
 TITLE_CHARACTERS = 200
@@ -48,18 +48,25 @@ def caption_task(phrases: Sequence[str]) -> str:
 
 
 def relation_task(
-    example: Example, subject: str, highlights: Sequence[Span], vocabulary: Vocabulary, focus: bool = False
+    example: Example, subject: str, highlights: Sequence[Span], vocabulary: Vocabulary, shorten: bool = False
 ) -> str:
-    """Stands alone: the subject is settled, and only the highlights' own sentences are needed."""
-    text, source = example.section_text, []
+    """Stands alone: the subject is settled, and only the highlights' own sentences are needed.
+
+    The adapter learns from whole sentences. In use it gets them shortened, since it copies most of what it reads.
+    """
+    text, topic, source = example.section_text, topic_of(example), []
     for sentence in sentences_with(text, highlights):
         inside = [Span(span.start - sentence.start, span.end - sentence.start) for span in highlights]
-        whole = excerpt(sentence.of(text), inside, vocabulary, SOURCE_TOKENS)
-        source.append(
-            focused(whole, example.phrases(filter(sentence.overlaps, highlights))) if focus else whole
-        )
+        words = excerpt(sentence.of(text), inside, vocabulary, SOURCE_TOKENS)
+        if shorten:
+            phrases = example.phrases(filter(sentence.overlaps, highlights))
+            clause = clause_around(words, phrases)
+            words = without_lead_ins(f"{clause}." if clause else focused(words, phrases), phrases)
+            named = naming_the_topic(words, without_lead_ins(text[: sentence.start]), topic) or words
+            words = named if all(mentions(named, phrase) for phrase in phrases) else words
+        source.append(words)
     mention = " | ".join(example.phrases(highlights))
-    return f"Page: {topic_of(example)}\nSource: {' '.join(source)}\nPicture: {subject}\nMention: {mention}"
+    return f"Page: {topic}\nSource: {' '.join(source)}\nPicture: {subject}\nMention: {mention}"
 
 
 def zero_shot_task(phrases: Sequence[str], with_image: bool) -> str:

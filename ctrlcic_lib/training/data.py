@@ -1,9 +1,9 @@
 """The (example, caption) pairs of one training stage, and batches of them."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ def collate(items: Sequence[Item]) -> dict[str, torch.Tensor]:
     return batch
 
 
-class Batches(torch.utils.data.Dataset):
+class Batches:
     """Fixed batches of items of like length, so that little is padding and a resumed run sees the same ones."""
 
     def __init__(
@@ -71,3 +71,34 @@ class Batches(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
         return self._collate([self._item(item) for item in self._batches[index]])
+
+    def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
+        return map(self.__getitem__, range(len(self)))
+
+
+class Steps(torch.utils.data.Dataset):
+    """Every step's batch, shuffled for each epoch and cut into one consecutive item for each process."""
+
+    def __init__(self, batches: Batches, steps: int, seed: int, processes: int) -> None:
+        self._batches, self._steps, self._seed, self._processes = batches, steps, seed, processes
+
+    def __len__(self) -> int:
+        return self._steps * self._processes
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        step, process = divmod(index, self._processes)
+        epoch, position = divmod(step, len(self._batches))
+        batch = self._batches[_shuffled(len(self._batches), self._seed + epoch)[position]]
+        if self._processes == 1:
+            return batch | {"weight": 1.0}
+        targets = (batch["labels"] != IGNORED if "labels" in batch else batch["scored"]).sum(dim=1)
+        rows = slice(process, None, self._processes)
+        weight = self._processes * float(targets[rows].sum() / targets.sum().clamp(min=1))
+        # A process with no row of its own must still take part in the step.
+        rows = rows if process < len(targets) else slice(1)
+        return {name: values[rows] for name, values in batch.items()} | {"weight": weight}
+
+
+@lru_cache(maxsize=1)
+def _shuffled(count: int, seed: int) -> list[int]:
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).tolist()

@@ -1,20 +1,20 @@
 """transformers' Trainer, with plain progress lines, checkpoints and a stop on a broken loss."""
 
 import math
-import shutil
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
+from ctrlcic_lib import processes
 from ctrlcic_lib.config import Params
 from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.models.trainable import Trainable
 from ctrlcic_lib.pretrained import pick_device
 from ctrlcic_lib.progress import Progress
-from ctrlcic_lib.training.data import Batches
+from ctrlcic_lib.training.data import Batches, Steps
 
 
 class _Watch(TrainerCallback):
@@ -39,11 +39,35 @@ class _Watch(TrainerCallback):
         self.progress.update(state.global_step, f", loss {logs['loss']:.3f}")
 
 
+class EpochHook(Protocol):
+    def after_epoch(self, epoch: int) -> None: ...
+    def finish(self) -> None: ...
+
+
+class _Epochs(TrainerCallback):
+    """To the Trainer, all of training is one epoch."""
+
+    def __init__(self, hook: EpochHook, steps: int) -> None:
+        self.hook, self.steps = hook, steps
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step % self.steps == 0:
+            self.hook.after_epoch(state.global_step // self.steps)
+
+
+class _SharedTrainer(Trainer):
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Weighted, so that the mean over processes is the loss of the whole batch."""
+        weight = inputs.pop("weight")
+        return model(**inputs)["loss"] * weight
+
+
 def training_arguments(params: Params, checkpoints: Path, steps: int) -> Any:
     return TrainingArguments(
         output_dir=str(checkpoints),
         max_steps=steps,
-        per_device_train_batch_size=1,  # Each item of `Batches` is a batch already.
+        per_device_train_batch_size=1,  # Each item of `Steps` is a batch already, in its order.
+        train_sampling_strategy="sequential",
         learning_rate=params.learning_rate,
         warmup_steps=min(params.warmup_steps, steps // 2),
         seed=params.seed,
@@ -61,26 +85,32 @@ def training_arguments(params: Params, checkpoints: Path, steps: int) -> Any:
 
 
 def fit(
-    network: Trainable, batches: Batches, params: Params, checkpoints: Path, label: str, max_steps: int | None
+    network: Trainable,
+    batches: Batches,
+    params: Params,
+    checkpoints: Path,
+    label: str,
+    max_steps: int | None,
+    hook: EpochHook | None = None,
 ) -> list[tuple[int, float]]:
     """Train, going on from the last whole checkpoint if there is one. Returns (step, loss) pairs."""
     arguments = training_arguments(params, checkpoints, max_steps or params.epochs * len(batches))
     arguments._n_gpu = min(arguments.n_gpu, 1)  # DataParallel would hand the collator several batches.
-    trainer = Trainer(
+    trainer = _SharedTrainer(
         network,
         arguments,
         data_collator=itemgetter(0),
-        train_dataset=batches,
-        callbacks=[_Watch(label, network, params.dropout)],
+        train_dataset=Steps(batches, arguments.max_steps, params.seed, processes.count()),
+        callbacks=[_Watch(label, network, params.dropout), *([_Epochs(hook, len(batches))] if hook else [])],
     )
     trainer.remove_callback(PrinterCallback)
     # The state file is written last, so it marks a checkpoint that a kill did not cut short.
-    whole = [
-        state.parent for state in checkpoints.glob("checkpoint-*/trainer_state.json") if state.stat().st_size
-    ]
+    states = checkpoints.glob("checkpoint-*/trainer_state.json")
+    whole = [state.parent for state in states if state.read_bytes().endswith((b"\n}\n", b"\n}\r\n"))]
     last = max(whole, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
     trainer.train(resume_from_checkpoint=str(last) if last else None)
-    shutil.rmtree(checkpoints, ignore_errors=True)
+    if hook:
+        hook.finish()
     network.eval()
     return [
         (entry["step"], round(entry["loss"], 4)) for entry in trainer.state.log_history if "loss" in entry

@@ -15,12 +15,13 @@ from ctrlcic_lib.markup import Html, note
 from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.models.t5_captioner import T5Captioner
 from ctrlcic_lib.workspace.evaluation import TRIVIAL, load_system, saved_predictions, systems
+from ctrlcic_lib.workspace.remote import scored_examples
 from ctrlcic_lib.workspace.run import Run
 
 
 class Analysis:
     def __init__(self, run: Run) -> None:
-        self.run, self.examples = run, run.examples("test")
+        self.run, self.examples = run, scored_examples(run)
         self.predictions = saved_predictions(run)
         self.systems = [system for system in systems(run) if system not in TRIVIAL] or ["template"]
         # The most capable system that the run has. It is not chosen by its scores on the test set.

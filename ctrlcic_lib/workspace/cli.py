@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,21 +53,44 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter"
     )
+    run.add_argument(
+        "--stages", nargs="+", metavar="STAGE", help="run only these, such as training evaluation"
+    )
+    run.add_argument("--kernel", metavar="NAME", help="the Jupyter kernel to run on (default: this Python)")
+    run.add_argument("--force", action="store_true", help="run finished stages again")
+    run.add_argument(
+        "--sweep",
+        nargs="+",
+        action="append",
+        metavar=("NAME", "VALUE"),
+        help="one run for each value, and a comparison; repeat it for a grid",
+    )
     return parser
+
+
+def _run(options: argparse.Namespace) -> Path:
+    from ctrlcic_lib.workspace.driver import run_stages
+    from ctrlcic_lib.workspace.sweep import run_sweep
+
+    stages = [("stages", ",".join(options.stages))] if options.stages else []
+    params = load_params(options.params, [*options.p, *stages], options.out)
+    execute = partial(run_stages, kernel=options.kernel, force=options.force)
+    if options.sweep:
+        return run_sweep(params, options.sweep, execute)
+    report = execute(params).folder / "report.html"
+    return report if report.exists() else report.parent
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    from ctrlcic_lib.workspace.driver import StageFailed, init_workspace, run_stages
+    from ctrlcic_lib.workspace.driver import StageFailed, init_workspace
 
     try:
         if options.command == "init":
             init_workspace(options.dir)
             print(f"Next: cd {options.dir} && ctrlcic run params/quick.yaml")
         else:
-            run = run_stages(load_params(options.params, options.p, options.out))
-            report = run.folder / "report.html"
-            print(f"Done. See {report if report.exists() else run.folder}")
+            print(f"Done. See {_run(options)}")
     except (InputError, StageFailed, OSError) as error:
         print(f"ctrlcic: {error}", file=sys.stderr)
         return 1

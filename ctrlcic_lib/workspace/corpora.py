@@ -3,11 +3,9 @@
 import random
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import overload
 
-from PIL.Image import Image
-
+from ctrlcic_lib.data.images import image_bytes
 from ctrlcic_lib.example import Example
 from ctrlcic_lib.storage import digest
 
@@ -45,10 +43,4 @@ class Selection(Sequence[Example]):
 
     @cached_property
     def image_digest(self) -> str:
-        return digest(_image_bytes(example.image) for example in self)
-
-
-def _image_bytes(image: str | Path | Image | None) -> bytes | None:
-    if image is None:
-        return None
-    return image.tobytes() if isinstance(image, Image) else Path(image).read_bytes()
+        return digest(image_bytes(example.image) for example in self)

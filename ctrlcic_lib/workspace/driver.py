@@ -1,42 +1,35 @@
 """Running the notebooks in order through papermill, and copying them out of the package."""
 
 import logging
+import os
 import shutil
 import sys
 import time
-from importlib import import_module
 from pathlib import Path
 
 import nbformat
 import papermill
+from jupyter_client.kernelspec import KernelSpecManager
 from nbconvert import HTMLExporter
 
 from ctrlcic_lib.config import Params
 from ctrlcic_lib.errors import InputError, did_you_mean
 from ctrlcic_lib.storage import write_text
-from ctrlcic_lib.workspace.notebook import assigned_names
-from ctrlcic_lib.workspace.run import Run
-from ctrlcic_lib.workspace.sources import check_sources, workspace_root
-
-_NOTEBOOKS = "[0-9][0-9]_*.ipynb"
+from ctrlcic_lib.workspace.report import assemble
+from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
+from ctrlcic_lib.workspace.sources import check_sources
+from ctrlcic_lib.workspace.stages import NOTEBOOKS, Stage, packaged, parameter_names, stage_notebooks
 
 
 class StageFailed(Exception):
     """A notebook stopped. The message names it, the cell and the executed copy."""
 
 
-def _packaged(folder: str, pattern: str) -> list[Path]:
-    # importlib.resources refuses a namespace package that is installed in editable mode.
-    return sorted(
-        file for path in import_module(f"ctrlcic_{folder}").__path__ for file in Path(path).glob(pattern)
-    )
-
-
 def init_workspace(target: Path) -> None:
     copies = {
         source: target / folder / source.name
-        for folder, pattern in (("notebooks", _NOTEBOOKS), ("params", "*.yaml"))
-        for source in _packaged(folder, pattern)
+        for folder, pattern in (("notebooks", NOTEBOOKS), ("params", "*.yaml"))
+        for source in packaged(folder, pattern)
     }
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
@@ -49,59 +42,65 @@ def init_workspace(target: Path) -> None:
             shutil.copyfile(source, copy)
 
 
-def stage_notebooks(stages: list[str]) -> list[Path]:
-    """The workspace's own notebooks if it has any, else the packaged ones. No stages means all."""
-    notebooks = sorted((workspace_root() / "notebooks").glob(_NOTEBOOKS)) or _packaged(
-        "notebooks", _NOTEBOOKS
-    )
-    names = [notebook.stem[3:] for notebook in notebooks]
-    for stage in stages:
-        if stage not in names:
-            raise InputError(f"There is no stage {stage!r}. {did_you_mean(stage, names)}")
-    return [notebook for notebook, name in zip(notebooks, names, strict=True) if name in stages or not stages]
-
-
-def parameter_names(notebook: Path) -> list[str]:
-    cells = [
-        cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", [])
-    ]
-    if len(cells) != 1:
-        raise InputError(f"{notebook} has {len(cells)} cells tagged 'parameters'. It needs exactly one.")
-    return assigned_names(cells[0].source)
-
-
-def run_stages(params: Params) -> Run:
+def run_stages(params: Params, kernel: str | None = None, force: bool = False) -> Run:
+    """With `force`, finished stages run again too. The caches within them still hold."""
     run, notebooks = Run(params), stage_notebooks(params.stages)
     if any(notebook.resolve().parent == (run.folder / "notebooks").resolve() for notebook in notebooks):
         raise InputError(
             f"Writing to {run.folder} would overwrite the source notebooks. Choose another folder."
         )
     check_sources(params)
-    # Each notebook gets its own parameters, and reads the others from the manifest.
-    run.record_start()
-    (run.folder / "notebooks").mkdir(exist_ok=True)
-    values = params.model_dump(mode="json")
+    if kernel is None:
+        print(f"{params.run_dir} on {run.device}", flush=True)
+    else:
+        _check_kernel(kernel)  # It may have a GPU that this process lacks, so it checks the device itself.
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    for notebook in notebooks:
-        executed, started = run.folder / "notebooks" / notebook.name, time.monotonic()
-        print(f"== {notebook.stem}", flush=True)
-        parameters = {name: values[name] for name in parameter_names(notebook) if name in values}
-        _execute(notebook, executed, parameters)
-        lesson = nbformat.read(executed, 4)
-        lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
-        page, _ = HTMLExporter().from_notebook_node(lesson, {"metadata": {"name": notebook.stem}})
-        write_text(run.folder / "lessons" / f"{notebook.stem}.html", page)
-        print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
+    with run.locked("run"):
+        # Each notebook gets its own parameters, and reads the others from the manifest.
+        run.record_start(with_device=kernel is None)
+        for stage in (Stage(run, notebook) for notebook in notebooks):
+            if not force and stage.is_finished():
+                print(f"== {stage.notebook.stem} is up to date", flush=True)
+            else:
+                _run_stage(stage, kernel)
+        assemble(run)
     return run
 
 
-def _execute(notebook: Path, executed: Path, parameters: dict[str, object]) -> None:
+def _check_kernel(name: str) -> None:
+    if name not in (known := KernelSpecManager().find_kernel_specs()):
+        raise InputError(
+            f"There is no kernel {name!r}. {did_you_mean(name, known)} docs/cluster.md shows how to add one."
+        )
+
+
+def _run_stage(stage: Stage, kernel: str | None) -> None:
+    notebook, started, values = stage.notebook, time.monotonic(), stage.run.params.model_dump(mode="json")
+    print(f"== {notebook.stem}", flush=True)
+    stage.begin()
+    stage.executed.parent.mkdir(exist_ok=True)
+    parameters = {name: values[name] for name in parameter_names(notebook) if name in values}
+    os.environ[OWNER_VARIABLE] = str(stage.run.folder)
+    try:
+        _execute(notebook, stage.executed, parameters, kernel)
+    finally:
+        del os.environ[OWNER_VARIABLE]
+    lesson = nbformat.read(stage.executed, 4)
+    lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
+    write_text(
+        stage.lesson, HTMLExporter().from_notebook_node(lesson, {"metadata": {"name": notebook.stem}})[0]
+    )
+    stage.finish()
+    print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
+
+
+def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kernel: str | None) -> None:
     from nbclient.exceptions import DeadKernelError
 
     kept = f"The executed notebook is {executed}."
     try:
         result = papermill.execute_notebook(
-            notebook, executed, parameters, progress_bar=False, stdout_file=sys.stdout
+            notebook, executed, parameters, kernel_name=kernel, progress_bar=False, stdout_file=sys.stdout
         )
     except papermill.PapermillExecutionError as error:
         raise StageFailed(

@@ -11,7 +11,8 @@ from ctrlcic_lib.storage import building, digest, stamp_of
 from ctrlcic_lib.training.data import TrainingData
 from ctrlcic_lib.training.t5 import PREDICTOR, train_t5
 from ctrlcic_lib.workspace.preparation import features_stamp, scores_stamp, training_data
-from ctrlcic_lib.workspace.run import Role, Run
+from ctrlcic_lib.workspace.run import Role, Run, exclusive
+from ctrlcic_lib.workspace.workers import delegate
 
 _LOOP = (
     "seed",
@@ -25,6 +26,7 @@ _LOOP = (
 )
 
 
+@exclusive
 def train_method(run: Run, method: str) -> Path:
     """Train on the corpus, then on the second one if there is one. Finished work is not done again."""
     if _needs_predictor(method):
@@ -34,9 +36,10 @@ def train_method(run: Run, method: str) -> Path:
         if stamp_of(folder) == stamp:
             print(f"{folder.relative_to(run.folder)} is up to date")
             continue
+        if delegate(run, train_method, method):
+            return _folder(run, method, run.training_roles[-1])
         start = _folder(run, method, "train") if role == "second" else _shipped_start(run, method)
-        checkpoints = run.folder / "checkpoints" / f"{method}-{stamp[:12]}"
-        with building(folder, stamp) as draft:
+        with run.checkpoints(folder, stamp) as checkpoints, building(folder, stamp) as draft:
             if method == VLM:
                 from ctrlcic_lib.training.vlm import train_vlm
 
@@ -113,7 +116,7 @@ def _stamp(run: Run, method: str, role: Role) -> str:
     if method == VLM:
         data = [run.examples(role).text_digest, run.examples(role).image_digest]
     else:
-        data = [scores_stamp(run, role), features_stamp(run, role) or ""]
+        data = [scores_stamp(run, role), features_stamp(run, run.examples(role)) or ""]
     if role == "second":
         start = _stamp(run, method, "train")
     else:

@@ -1,6 +1,8 @@
 """The set-up cell of every notebook: read its parameters, check them, open the run."""
 
 import ast
+import os
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,7 +13,7 @@ from ctrlcic_lib.errors import InputError, did_you_mean
 from ctrlcic_lib.example import Example
 from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.text import Span
-from ctrlcic_lib.workspace.run import Run
+from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
 from ctrlcic_lib.workspace.sources import locate
 
 OWN_HEADING = "# Parameters."
@@ -52,6 +54,9 @@ def start(namespace: Mapping[str, Any]) -> Run:
     for name, value in manifest["parameters"].items():
         if earlier.get(name, value) != value:
             print(f"{name} was {earlier[name]!r} in this run and is now {value!r}")
+    if OWNER_VARIABLE not in os.environ:
+        # Run by hand, a notebook may change any result, and `ctrlcic run` could not tell.
+        shutil.rmtree(run.folder / "stages", ignore_errors=True)
     return run
 
 

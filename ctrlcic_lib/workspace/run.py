@@ -1,12 +1,19 @@
 """A run folder: its parameters, its manifest and its corpora."""
 
+import os
 import platform
+import shutil
 import subprocess
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, wraps
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
+from filelock import FileLock, Timeout
+
+from ctrlcic_lib import processes
 from ctrlcic_lib.config import Params
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.errors import InputError
@@ -19,7 +26,9 @@ if TYPE_CHECKING:
 
     from ctrlcic_lib.data.corpus import Corpus
 
-Role = Literal["train", "second", "test"]
+Role = Literal["train", "second", "test", "completer_train", "completer_val", "completer_test", "annotation"]
+Work = TypeVar("Work", bound=Callable[..., Any])
+OWNER_VARIABLE = "CTRLCIC_RUN_FOLDER"  # How `ctrlcic run` tells its kernels that the folder's lock is theirs.
 _PACKAGES = ("ctrlcic", "torch", "transformers", "peft", "open_clip_torch", "timm", "papermill")
 
 
@@ -49,7 +58,13 @@ class Run:
 
     def corpus(self, role: Role = "train") -> "Corpus":
         params = self.params
-        name = {"second": params.second_corpus, "test": params.test_corpus}.get(role) or params.corpus
+        own = {
+            "second": params.second_corpus,
+            "test": params.test_corpus,
+            "annotation": params.annotation_corpus,
+        }
+        is_icap = role.startswith(("completer", "annotation"))
+        name = own.get(role) or (params.completer_corpus if is_icap else None) or params.corpus
         if name not in self._corpora:
             if name == params.corpus and sources.is_downloaded(params):
                 if not (path := sources.download_folder(params) / "examples.jsonl").exists():
@@ -61,25 +76,61 @@ class Run:
         return self._corpora[name]
 
     def examples(self, role: Role) -> Selection:
-        """What this run trains on first, trains on second, or is scored on."""
+        """What this run trains on, validates on, is scored on or offers for annotation."""
         if role not in self._selections:
-            params = self.params
-            split = params.test_split if role == "test" else "train"
-            limit = {
-                "train": params.train_examples,
-                "second": params.second_examples,
-                "test": params.test_examples,
-            }
-            selection = Selection(
-                self.corpus(role).split(split), limit[role], params.seed, captioned=role != "test"
-            )
-            if not selection:
+            params, corpus = self.params, self.corpus(role)
+            split, limit = {
+                "train": ("train", params.train_examples),
+                "second": ("train", params.second_examples),
+                "test": (params.test_split, params.test_examples),
+                "completer_train": ("train", params.train_examples),
+                "completer_val": ("val", params.validation_examples),
+                "completer_test": (params.test_split, params.test_examples),
+                "annotation": ("" if params.annotation_corpus else params.test_split, None),
+            }[role]
+            captioned = role not in ("test", "annotation")
+            selection = Selection(corpus.split(split) if split else corpus, limit, params.seed, captioned)
+            if not selection and role != "completer_val":
                 raise InputError(
-                    f"The {role} corpus has no usable example in its {split!r} split. Give some records that split "
-                    "and a caption, or name another corpus with the parameters corpus and test_corpus."
+                    f"The {role.replace('_', ' ')} corpus has no usable example in its {split!r} split. Give some "
+                    "records that split and a caption, or name another corpus."
                 )
             self._selections[role] = selection
         return self._selections[role]
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Hold one of the folder's locks. The system frees it if the process is killed."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder.resolve() / f".{name}.lock", timeout=0, is_singleton=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is writing to {self.folder}. Wait for it to end, or choose another folder."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """`ctrlcic run` owns the folder throughout. A notebook on its own owns it only while it writes."""
+        with ExitStack() as locks:
+            if not processes.is_worker():
+                if os.environ.get(OWNER_VARIABLE) != str(self.folder):
+                    locks.enter_context(self.locked("run"))
+                locks.enter_context(self.locked("write"))
+            yield
+
+    @contextmanager
+    def checkpoints(self, result: Path, stamp: str) -> Iterator[Path]:
+        """Where the work towards `result` is kept, until the block has ended well."""
+        folder = self.folder / "checkpoints" / f"{result.parent.name}-{result.name}-{stamp[:12]}"
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)
 
     def missing(self, what: str, notebook: str) -> InputError:
         return InputError(
@@ -93,22 +144,34 @@ class Run:
         return read_versioned(path) if path.exists() else {}
 
     def record(self, section: str, entries: dict[str, Any]) -> None:
-        manifest = self.manifest
-        write_versioned(
-            self.folder / "manifest.json", manifest | {section: manifest.get(section, {}) | entries}
-        )
+        if processes.rank() == 0:
+            with self.writing():
+                manifest = self.manifest
+                changed = {section: manifest.get(section, {}) | entries}
+                write_versioned(self.folder / "manifest.json", manifest | changed)
 
-    def record_start(self) -> None:
+    def record_start(self, with_device: bool = True) -> None:
         start = {
             "parameters": self.params.model_dump(mode="json"),
             "packages": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
             "commit": _commit(),
             "seed": self.params.seed,
-            "device": str(self.device),
+            "device": str(self.device) if with_device else self.manifest.get("device"),
         }
-        write_versioned(
-            self.folder / "manifest.json", {"model_revisions": {}, "data_hash": {}} | self.manifest | start
-        )
+        with self.writing():
+            earlier = {"model_revisions": {}, "data_hash": {}} | self.manifest
+            write_versioned(self.folder / "manifest.json", earlier | start)
+
+
+def exclusive(work: Work) -> Work:
+    """For a function that writes to the folder of its first argument, a run."""
+
+    @wraps(work)
+    def guarded(run: Run, *arguments: Any, **options: Any) -> Any:
+        with run.writing():
+            return work(run, *arguments, **options)
+
+    return cast(Work, guarded)
 
 
 def _commit() -> str | None:

@@ -8,7 +8,7 @@ from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.storage import digest
 
-SAMPLE, WIKIPEDIA = "sample", "wikipedia"
+SAMPLES, WIKIPEDIA = ("sample", "sample-zh"), "wikipedia"
 _WIKIPEDIA = ("wikipedia_titles", "wikipedia_category", "wikipedia_pages", "wikipedia_api")
 
 
@@ -27,8 +27,12 @@ def locate_model(name: str) -> str:
     return str(locate(name)) if "/" in name and locate(name).is_dir() else name
 
 
+def log_path(params: Params) -> Path:
+    return locate(params.annotations) if params.annotations else locate(params.run_dir) / "annotations.sqlite"
+
+
 def source_of(name: str) -> str | Path:
-    if name == SAMPLE:
+    if name in SAMPLES:
         return name
     if not locate(name).exists() and not glob.glob(str(locate(name))):
         raise InputError(
@@ -58,7 +62,8 @@ def check_sources(params: Params) -> None:
         raise InputError(
             f"Wikipedia pages are named, but corpus is {params.corpus!r}. Set corpus to 'wikipedia'."
         )
-    for name in (params.corpus != WIKIPEDIA and params.corpus, params.second_corpus, params.test_corpus):
+    others = params.pick("second_corpus", "test_corpus", "completer_corpus", "annotation_corpus").values()
+    for name in (params.corpus != WIKIPEDIA and params.corpus, *others):
         if name:
             source_of(name)
 

@@ -1,12 +1,7 @@
 import shutil
 
 import pytest
-
-SET_UP = """
-from ctrlcic_widgets import CaptionCompleter, HighlightPicker
-from ctrlcic_lib.models.trivial import CopyHighlight
-from widget_fakes import *
-"""
+from widget_fakes import SET_UP
 
 
 @pytest.fixture(scope="session")

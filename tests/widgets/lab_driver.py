@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -100,6 +101,15 @@ class Lab:
         while (value := self.python(expression)) != expected:
             assert time.monotonic() < deadline, f"{expression} is {value!r}, not {expected!r}"
             self.page.wait_for_timeout(50)
+
+    def kill_kernel(self) -> None:
+        """With no chance to clean up. Returns once the server has started another."""
+        os.kill(old := self.python("__import__('os').getpid()"), signal.SIGKILL)
+        self.page.locator(".jp-Dialog").get_by_role("button").first.click()  # "Kernel Restarting"
+        self.page.wait_for_function(
+            f"{_PANEL}.sessionContext.session.kernel.connectionStatus === 'connected'"
+        )
+        self.until(f"__import__('os').getpid() != {old}")
 
     def cells(self) -> list[list[str]]:
         return self.page.evaluate(f"{_PANEL}.content.model.toJSON().cells.map(c => [c.cell_type, c.source])")

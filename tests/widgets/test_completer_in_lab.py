@@ -118,6 +118,8 @@ def test_an_input_method_keeps_its_keys_and_only_its_result_is_sent(lab):
     assert lab.python("completer.selections") == []
     box.press("Control+ArrowRight")
     expect(box).to_have_value("一只狗在")
+    box.press("Control+ArrowRight")
+    expect(box).to_have_value("一只狗在跑步")
 
 
 def test_typing_against_a_slow_model_loses_nothing_and_drops_stale_requests(lab):

@@ -9,6 +9,11 @@ from ctrlcic_lib import Example
 from ctrlcic_lib.models.base import Captioner, Request, Scene
 from ctrlcic_lib.text import Span, word_spans
 
+SET_UP = """
+from ctrlcic_widgets import CaptionAnnotator, CaptionCompleter, CaptionRater, HighlightPicker
+from ctrlcic_lib.models.trivial import CopyHighlight
+from widget_fakes import *
+"""
 TEXT = "Eileen Collins wore an orange pressure suit. She commanded the Space Shuttle in 1999."
 MARKUP = "a<b<c <b>x</b>"
 ENDINGS = ["red kite flies", "blue boat sails", "green frog jumps", "old oak stands", "new moon rises"]

@@ -1,0 +1,119 @@
+"""The T5 controllers against the authors' way of running and training them, and against CTranslate2."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+
+from ctrlcic_lib.config import Params
+from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.example import Example
+from ctrlcic_lib.models.loading import load_captioner
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.models.t5_input import T5Layout
+from ctrlcic_lib.models.t5_network import T5Network
+from ctrlcic_lib.pretrained import load_pretrained, pick_device
+from ctrlcic_lib.text import Span
+from ctrlcic_lib.training.data import IGNORED, Batches
+
+SOURCE_TOKENS, TARGET_TOKENS = 512, 192  # What the authors pad to.
+Job = tuple[str, list[int], list[int], int]  # Backbone, source tokens, caption lengths, encoder passes.
+
+
+def captions(
+    model: str, device: str, example: Example, sets: Sequence[list[Span]], repeats: int
+) -> Iterator[Callable[[], Job]]:
+    """From the text to a caption for each set."""
+    captioner: Any = load_captioner(model, device=device)
+    example = replace(example, image=None)
+
+    def write() -> Job:
+        lengths = [
+            len(captioner.vocabulary.encode(text)) + 1 for text in captioner.prepare(example).captions(sets)
+        ]
+        source = list(captioner.layout.read(example).tokens)
+        return captioner.spec.backbone, source, lengths, 2 if captioner.predictor else 1
+
+    write()
+    return iter([write] * repeats)
+
+
+def padded_one_by_one(device: str, jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
+    from transformers import AutoModelForSeq2SeqLM
+
+    model = load_pretrained(AutoModelForSeq2SeqLM, jobs[0][0]).to(pick_device(device))
+
+    @torch.no_grad()
+    def generate(source: list[int], lengths: list[int], passes: int) -> None:
+        tokens = torch.tensor([source[:SOURCE_TOKENS]], device=model.device)
+        room = (0, SOURCE_TOKENS - tokens.shape[1])
+        inputs = {"input_ids": pad(tokens, room), "attention_mask": pad(torch.ones_like(tokens), room)}
+        for length in lengths:
+            for _ in range(passes - 1):  # R-Ctrl's weight predictor is a second encoder.
+                model.get_encoder()(**inputs)
+            model.generate(**inputs, min_new_tokens=length, max_new_tokens=length, do_sample=False)
+
+    generate(jobs[0][1], [2], 1)
+    return (partial(generate, *job[1:]) for job in jobs)
+
+
+def ctranslate2_int8(jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
+    import ctranslate2
+    from transformers import AutoTokenizer
+
+    with tempfile.TemporaryDirectory() as folder:
+        ctranslate2.converters.TransformersConverter(jobs[0][0]).convert(
+            folder, quantization="int8", force=True
+        )
+        translator = ctranslate2.Translator(
+            folder, compute_type="int8", intra_threads=torch.get_num_threads()
+        )
+    tokenizer = AutoTokenizer.from_pretrained(jobs[0][0])
+
+    def translate(source: list[int], lengths: list[int]) -> None:
+        limits = {"min_decoding_length": lengths[0], "max_decoding_length": lengths[0]}
+        translator.translate_batch([tokenizer.convert_ids_to_tokens(source)], beam_size=1, **limits)
+
+    translate(*jobs[0][1:3])
+    return (partial(translate, *job[1:3]) for job in jobs)
+
+
+def training_steps(params: Params, examples: Sequence[Example], padded: bool) -> Iterator[Callable[[], None]]:
+    """The same batches either way, with sections of up to 512 tokens."""
+    from transformers import AutoTokenizer
+
+    device, layout = (
+        pick_device(params.device),
+        T5Layout(Vocabulary(AutoTokenizer.from_pretrained(params.backbone)), SOURCE_TOKENS),
+    )
+    network = T5Network(ModelSpec("cic", params.backbone, SOURCE_TOKENS, TARGET_TOKENS, params.lora_rank)).to(
+        device
+    )
+    optimiser, items = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad]), []
+    for example in examples:
+        target = [*layout.vocabulary.encode(example.captions[0]), layout.end][:TARGET_TOKENS]
+        items.append(
+            {"tokens": layout.read(example).tokens, "decoder_tokens": [0, *target[:-1]], "labels": target}
+        )
+    batches = Batches(
+        items.__getitem__, [len(item["labels"]) for item in items], params.batch_size, params.seed
+    )
+
+    def step(batch: dict[str, torch.Tensor]) -> None:
+        for name, values in batch.items() if padded else ():
+            room = (SOURCE_TOKENS if name in ("tokens", "mask") else TARGET_TOKENS) - values.shape[1]
+            batch[name] = pad(values, (0, room), value=IGNORED if name == "labels" else 0)
+        network(**{name: values.to(device) for name, values in batch.items()})["loss"].backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    step({name: values[:1] for name, values in batches[0].items()})
+    # Batches are sorted by length within pools, so the first few would all be short.
+    stride = max(len(batches) // params.benchmark_repeats, 1)
+    rows = islice(cycle(range(stride // 2, len(batches), stride)), params.benchmark_repeats)
+    return (partial(step, batches[row]) for row in rows)

@@ -1,0 +1,1 @@
+"""Comparing captions with their references, by a model that marks both."""

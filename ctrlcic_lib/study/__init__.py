@@ -1,0 +1,1 @@
+"""The annotation and rating study: its log, and what is read from it."""

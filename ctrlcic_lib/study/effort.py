@@ -1,0 +1,76 @@
+"""What a log says of the work of captioning: iCap's table 2, and the data of its figures 4 and 5."""
+
+from itertools import groupby, pairwise
+
+import pandas as pd
+from rapidfuzz.distance import Levenshtein
+
+from ctrlcic_lib.evaluation.statistics import estimate
+from ctrlcic_lib.evaluation.tables import Table, score_table
+from ctrlcic_lib.study.store import StudyLog
+from ctrlcic_lib.text import whole_words
+
+_COLUMNS = {
+    "sentences": "Sentences",
+    "words": "Words",
+    "characters": "Characters",
+    "selections": "Selections",
+    "rounds": "Rounds T",
+    "edits": "Accumulated edits",
+    "distance": "Accumulated LevD",
+}
+
+
+def sessions(log: StudyLog) -> pd.DataFrame:
+    """A row for each submitted caption. All of one person's visits to an image are one session."""
+    states = log.rows("SELECT work, text FROM states ORDER BY work, tick")
+    texts = {work: [row["text"] for row in rows] for work, rows in groupby(states, lambda row: row["work"])}
+    taken = {
+        row["work"]: row["n"] for row in log.rows("SELECT work, count(*) AS n FROM selections GROUP BY work")
+    }
+    rows = []
+    for work in log.submitted():
+        caption = work["caption"]
+        # A move of the caret is no edit, and the session starts with the first text.
+        rounds = [text for text, _ in groupby([*map(str.strip, texts.get(work["id"], [])), caption])]
+        rounds = rounds[1:] if not rounds[0] else rounds
+        rows.append(
+            {
+                "annotator": work["annotator"],
+                "example": work["example"],
+                "mode": "Interactive" if work["id"] in taken else "Fully manual",
+                "words": len(whole_words(caption)),
+                "characters": len(caption),
+                "selections": taken.get(work["id"], 0),
+                "rounds": len(rounds),
+                "edits": len(rounds) - 1,
+                "distance": sum(Levenshtein.distance(*step) for step in pairwise(rounds)),
+            }
+        )
+    return pd.DataFrame(rows, columns=["annotator", "example", "mode", *list(_COLUMNS)[1:]])
+
+
+def effort_table(log: StudyLog, source: str) -> Table:
+    rows = {
+        str(mode): {"sentences": {"value": len(own)}}
+        | {key: estimate(own[key].tolist()) for key in list(_COLUMNS)[1:]}
+        for mode, own in sessions(log).groupby("mode")
+    }
+    notes = [
+        source,
+        "A session is interactive if a suggestion was taken in it, so the modes are not assigned at random.",
+    ]
+    return score_table("iCap table 2. The work of one caption", rows, _COLUMNS, notes, "effort")
+
+
+def selections(log: StudyLog) -> pd.DataFrame:
+    """Each selection's rank, and the text's distance to the final caption before and after it."""
+    rows = [
+        (
+            row["rank"],
+            Levenshtein.distance(row["left_text"] + row["right_text"], row["caption"]),
+            Levenshtein.distance(row["result"], row["caption"]),
+        )
+        for row in log.selections()
+    ]
+    return pd.DataFrame(rows, columns=["rank", "before", "after"])

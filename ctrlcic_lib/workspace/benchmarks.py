@@ -1,0 +1,183 @@
+"""Notebook 08's measurements, on a run's models and examples."""
+
+import platform
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from ctrlcic_lib.benchmarks import t5, vision_language
+from ctrlcic_lib.benchmarks.completion import typing_times
+from ctrlcic_lib.benchmarks.measure import Timing, measure
+from ctrlcic_lib.config import Params
+from ctrlcic_lib.data.export import write_corpus
+from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.evaluation.tables import Table
+from ctrlcic_lib.highlights.picker import highlight_sets
+from ctrlcic_lib.models.methods import COMPLETERS
+from ctrlcic_lib.workspace import completers, models, preparation
+from ctrlcic_lib.workspace.run import Run
+from ctrlcic_lib.workspace.sources import locate_model
+
+_CONTROLLERS = {"p_ctrl_phrase": "P-Ctrl", "r_ctrl_boost": "R-Ctrl"}
+Row = dict[str, str]
+
+
+class Benchmarks:
+    def __init__(self, run: Run) -> None:
+        self.run, self.device, self.repeats = run, run.params.device, run.params.benchmark_repeats
+        usable = [
+            e
+            for e in run.examples("test")[:200]
+            if e.image is not None and e.captions and highlight_sets(e, 1)
+        ]
+        if not usable:
+            raise InputError(
+                "The benchmarks need a test example with an image, a caption and a section of text."
+            )
+        # The baseline reads 2,000 characters, so the section nearest to that length is the fair one.
+        self.example = min(
+            usable, key=lambda e: abs(len(e.section_text) - vision_language.BASELINE_CHARACTERS)
+        )
+        self.sets = highlight_sets(self.example, 1)
+
+    def ready_model(self) -> Table:
+        model, example, caption = locate_model(self.run.params.model), self.example, self.example.captions[0]
+        typed = [caption[: len(caption) * (step + 1) // (self.repeats + 1)] for step in range(self.repeats)]
+        work: dict[str, tuple[Any, Any]] = {
+            "A further highlight": (
+                vision_language.further_highlights,
+                list(islice(cycle(self.sets), self.repeats)),
+            ),
+            "Five suggestions after a keystroke": (vision_language.keystrokes, typed),
+        }
+        rows = {}
+        for label, (contender, cases) in work.items():
+            ours = measure(contender, model, self.device, example, cases)
+            rows[label] = _row(
+                ours, measure(vision_language.generate_afresh, self.device, example, ours.results)
+            )
+        baseline = (
+            f"Baseline: `generate` in fp32, on one tile and {len(example.section_text[:2000]):,} characters."
+        )
+        return self._table("The ready model", rows, baseline)
+
+    def controllers(self) -> Table:
+        example, rows, notes = self.example, {}, "Baseline: padded to 512, one at a time, encoded each time."
+        for method, label in _CONTROLLERS.items():
+            ours = measure(
+                t5.captions, self._controller(method), self.device, example, self.sets, self.repeats
+            )
+            rows[f"{len(self.sets)} highlights, {label}"] = _row(
+                ours, measure(t5.padded_one_by_one, self.device, ours.results)
+            )
+        if find_spec("ctranslate2"):
+            ours = measure(t5.captions, self._controller("p_ctrl_phrase"), "cpu", example, [[]], self.repeats)
+            rows["One plain caption, against CTranslate2 int8"] = _row(
+                ours, measure(t5.ctranslate2_int8, ours.results)
+            )
+            notes += " CTranslate2's peak includes converting the model."
+        else:
+            notes += " CTranslate2 is not compared, since it is not installed: pip install ctranslate2."
+        return self._table("The T5 controllers", rows, notes)
+
+    def training(self) -> Table:
+        params = self.run.params
+        examples = [e for e in self.run.examples("test")[: 16 * params.batch_size] if e.captions]
+        ours, padded = (
+            measure(t5.training_steps, params, examples, is_padded) for is_padded in (False, True)
+        )
+        label = f"A step of {min(params.batch_size, len(examples))} examples"
+        return self._table(
+            "Training", {label: _row(ours, padded)}, "Baseline: the same batches, padded to 512 and 192."
+        )
+
+    def growth(self) -> Table:
+        """Reading a corpus, scoring it and starting to train on it, at one size and at ten times that."""
+        params, rows = self.run.params, {}
+        source = [
+            replace(e, image=None, split="train") for e in self.run.examples("test")[:200] if e.captions
+        ]
+        for size in (params.benchmark_examples, 10 * params.benchmark_examples):
+            with tempfile.TemporaryDirectory() as folder:
+                copies = (
+                    replace(e, id=str(row), captions=e.captions[:1])
+                    for row, e in enumerate(islice(cycle(source), size))
+                )
+                corpus = write_corpus(Path(folder, "examples.jsonl"), copies)
+                kept = params.pick(
+                    "device", "scorer", "backbone", "context_tokens", "lora_rank", "batch_size"
+                )
+                timing = measure(
+                    _prepare_and_train, Params(run_dir=folder, corpus=str(corpus), max_steps=1, **kept)
+                )
+            steps = zip(("Read, s", "Score, s", "Batch and first step, s"), timing.seconds, strict=True)
+            rows[f"{size:,} examples"] = {name: f"{s:.2f}" for name, s in steps} | {
+                "Peak GB": _gigabytes(timing)
+            }
+        return self._table(
+            "Ten times the corpus", rows, "Text only, made by repeating the test examples.", spread=False
+        )
+
+    def _controller(self, method: str) -> str:
+        """The run's own model if it has one, else the shipped one."""
+        folder = self.run.folder / "models" / method
+        return str(folder) if folder.exists() else method
+
+    def _table(self, title: str, rows: dict[str, Row], note: str, spread: bool = True) -> Table:
+        method = [f"Medians of {self.repeats}, with the least and most in brackets."] * spread
+        return Table(title, pd.DataFrame.from_dict(rows, "index"), notes=[note, *method, hardware(self.run)])
+
+
+def completer_speed(run: Run, sentences: int = 30) -> Table:
+    data, rows = completers.completer_data(run, "completer_test"), {}
+    assert data.features is not None
+    for method in run.params.completers:
+        if COMPLETERS[method].kind in ("abd", "infill"):
+            times = typing_times(
+                completers.trained_completer(run, method), data.examples[:sentences], data.features
+            )
+            rows[COMPLETERS[method].label] = {name: f"{value:.1f}" for name, value in times.items()}
+    notes = [
+        f"Typing {min(sentences, len(data.examples))} captions key by key. The baseline is given the image's features.",
+        "The paper reports about 70 ms for five suggestions, on its own hardware.",
+        hardware(run),
+    ]
+    return Table("Time for suggestions", pd.DataFrame.from_dict(rows, "index"), notes=notes)
+
+
+def hardware(run: Run) -> str:
+    if run.device.type == "cuda":
+        return f"On {torch.cuda.get_device_name()}; the memory is the host's."
+    return f"On {run.device.type} ({platform.machine()}), {torch.get_num_threads()} thread(s)."
+
+
+def _prepare_and_train(params: Params) -> Iterator[Callable[[], object]]:
+    run = Run(params)
+    scorer = preparation.load_scorer(run)
+    yield lambda: len(run.examples("train"))
+    yield lambda: len(preparation.scores_of(run, "train", scorer))
+    yield lambda: models.train_method(run, "p_ctrl_phrase")
+
+
+def _row(ours: Timing, baseline: Timing) -> Row:
+    def seconds(timing: Timing) -> str:
+        return f"{timing.median:.3g} [{min(timing.seconds):.3g}, {max(timing.seconds):.3g}]"
+
+    return {
+        "Ours, s": seconds(ours),
+        "Baseline, s": seconds(baseline),
+        "Times faster": f"{baseline.median / ours.median:.1f}",
+        "Ours, peak GB": _gigabytes(ours),
+        "Baseline, peak GB": _gigabytes(baseline),
+    }
+
+
+def _gigabytes(timing: Timing) -> str:
+    return f"{timing.peak_bytes / 1e9:.2f}"

@@ -1,0 +1,68 @@
+"""A run's use of a server: its clients, and the test highlights that a model there selects."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from ctrlcic_lib.data.corpus import read_corpus
+from ctrlcic_lib.data.export import write_corpus
+from ctrlcic_lib.highlights.selection import with_selected_highlights
+from ctrlcic_lib.progress import in_batches
+from ctrlcic_lib.remote.client import Allowance, ChatClient
+from ctrlcic_lib.storage import building, digest, stamp_of
+from ctrlcic_lib.workspace.corpora import Selection
+from ctrlcic_lib.workspace.run import Run, exclusive
+
+_SETTINGS = ("highlight_model", "api_url", "api_max_tokens", "api_temperature")
+
+
+@lru_cache(maxsize=8)
+def allowance_of(run: Run) -> Allowance:
+    return Allowance(run.params.api_max_requests)
+
+
+def client_for(run: Run, model: str) -> ChatClient:
+    params = run.params
+    limits = params.api_concurrency, params.api_retries, params.api_max_tokens, params.api_temperature
+    return ChatClient(str(params.api_url), model, run.folder / "replies", *limits, allowance_of(run))
+
+
+@exclusive
+def select_highlights(run: Run) -> Path | None:
+    """Write the test examples, with the highlights that `highlight_model` chooses, as a corpus."""
+    params, folder = run.params, run.folder / "highlights"
+    if params.highlight_model is None:
+        return None
+    if stamp_of(folder) != _stamp(run):
+        client, sizes = (
+            client_for(run, params.highlight_model),
+            (params.sets_per_example, params.pairs_per_example),
+        )
+        batches = in_batches(run.examples("test"), 64, "Selecting highlights")
+        chosen = (
+            one for batch in batches for one in with_selected_highlights(client, batch, *sizes, params.seed)
+        )
+        with building(folder, _stamp(run)) as draft:
+            write_corpus(draft / "examples.jsonl", chosen)
+    return folder / "examples.jsonl"
+
+
+def scored_examples(run: Run) -> Selection:
+    """The test examples, with the selected highlights if the run selects any."""
+    if run.params.highlight_model is None:
+        return run.examples("test")
+    if stamp_of(run.folder / "highlights") != _stamp(run):
+        raise run.missing("selected highlights", "04_evaluation")
+    return _selected(run)
+
+
+@lru_cache(maxsize=1)
+def _selected(run: Run) -> Selection:
+    return Selection(read_corpus(run.folder / "highlights/examples.jsonl"), None, 0, captioned=False)
+
+
+def _stamp(run: Run) -> str:
+    settings, examples = (
+        run.params.pick(*_SETTINGS, "sets_per_example", "pairs_per_example", "seed"),
+        run.examples("test"),
+    )
+    return digest([settings, examples.text_digest, examples.image_digest])

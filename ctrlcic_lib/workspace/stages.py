@@ -1,0 +1,134 @@
+"""Which notebooks a run executes, and which of them it may skip."""
+
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from ctrlcic_lib.errors import InputError, did_you_mean
+from ctrlcic_lib.storage import STAMP, digest, read_versioned, write_versioned
+from ctrlcic_lib.workspace import sources
+from ctrlcic_lib.workspace.notebook import assigned_names
+from ctrlcic_lib.workspace.run import Role, Run
+
+NOTEBOOKS = "[0-9][0-9]_*.ipynb"
+ON_REQUEST = "benchmarks"  # Slow, and about the machine and not the run.
+_CHANGE_NO_RESULT = {
+    "run_dir",
+    "stages",
+    "processes",
+    "machines",
+    "api_concurrency",
+    "api_retries",
+    "api_max_requests",
+}
+_READ_EARLY = {"methods"}  # Notebook 01 caches features only if a method needs them.
+_RESULTS = ("metrics.json", "predictions.*", "judge.json", "completion.json", "report/*", "annotations/*")
+
+
+def packaged(folder: str, pattern: str) -> list[Path]:
+    # importlib.resources refuses a namespace package that is installed in editable mode.
+    return sorted(
+        file for path in import_module(f"ctrlcic_{folder}").__path__ for file in Path(path).glob(pattern)
+    )
+
+
+def all_notebooks() -> list[Path]:
+    """The workspace's own if it has any, else the packaged ones."""
+    return sorted((sources.workspace_root() / "notebooks").glob(NOTEBOOKS)) or packaged(
+        "notebooks", NOTEBOOKS
+    )
+
+
+def stage_notebooks(stages: list[str]) -> list[Path]:
+    """No stages means all but the benchmarks."""
+    notebooks = {notebook.stem[3:]: notebook for notebook in all_notebooks()}
+    for stage in stages:
+        if stage not in notebooks:
+            raise InputError(f"There is no stage {stage!r}. {did_you_mean(stage, notebooks)}")
+    return [path for name, path in notebooks.items() if name in stages or (not stages and name != ON_REQUEST)]
+
+
+def parameter_names(notebook: Path) -> list[str]:
+    cells = [
+        cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", [])
+    ]
+    if len(cells) != 1:
+        raise InputError(f"{notebook} has {len(cells)} cells tagged 'parameters'. It needs exactly one.")
+    return assigned_names(cells[0].source)
+
+
+class Stage:
+    def __init__(self, run: Run, notebook: Path) -> None:
+        self.run, self.notebook = run, notebook
+        self.record = run.folder / "stages" / f"{notebook.stem}.json"
+        self.executed = run.folder / "notebooks" / notebook.name
+        self.lesson = run.folder / "lessons" / f"{notebook.stem}.html"
+
+    def is_finished(self) -> bool:
+        """Whether it ran to its end with these inputs, and what the folder held then is still there."""
+        if self.notebook.stem[3:] == ON_REQUEST or not all(
+            file.exists() for file in (self.record, self.executed, self.lesson)
+        ):
+            return False
+        saved = read_versioned(self.record)
+        return saved["inputs"] == self._inputs() and saved["outputs"].items() <= self._outputs().items()
+
+    def begin(self) -> None:
+        for outdated in (self.record, self.run.folder / "report" / f"{self.notebook.stem}.html"):
+            outdated.unlink(missing_ok=True)
+
+    def finish(self) -> None:
+        write_versioned(self.record, {"inputs": self._inputs(), "outputs": self._outputs()})
+
+    def _inputs(self) -> str:
+        params, own = self.run.params, set(parameter_names(self.notebook))
+        declared = {path.name: set(parameter_names(path)) for path in all_notebooks()}
+        # The quickstart's parameters reach no other notebook, and a later notebook's reach no earlier one.
+        reaching = {
+            name for file, names in declared.items() if "01" <= file <= self.notebook.name for name in names
+        }
+        ignored = set().union(*declared.values()) - reaching - own - _READ_EARLY | _CHANGE_NO_RESULT
+        values = params.model_dump(
+            mode="json", **({"exclude": ignored} if "run_dir" in own else {"include": own})
+        )
+        return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
+
+    def _contents(self, values: dict[str, Any]) -> list[Any]:
+        """What the parameters point to: a path can stay the same while its file changes."""
+        run, contents = self.run, list[Any]()
+        roles: dict[str, Role] = {
+            "corpus": "train",
+            "second_corpus": "second",
+            "test_corpus": "test",
+            "completer_corpus": "completer_train",
+            "annotation_corpus": "annotation",
+        }
+        for name, role in roles.items():
+            if values.get(name) and not (name == "corpus" and sources.is_downloaded(run.params)):
+                contents.append(run.corpus(role).fingerprint)
+        paths = [
+            sources.locate(values[name])
+            for name in ("image", "model", "precomputed_features")
+            if values.get(name)
+        ]
+        paths += [sources.log_path(run.params)] if "annotations" in values else []
+        files = [
+            file
+            for path in paths
+            for file in (sorted(path.iterdir()) if path.is_dir() else [path])
+            if file.is_file()
+        ]
+        return contents + [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+
+    def _outputs(self) -> dict[str, str]:
+        folder = self.run.folder
+        stamps = {
+            file: file.read_text()
+            for pattern in (f"*/{STAMP}", f"*/*/{STAMP}")
+            for file in folder.glob(pattern)
+        }
+        results = {file: "" for pattern in _RESULTS for file in folder.glob(pattern)}
+        return {file.relative_to(folder).as_posix(): value for file, value in (stamps | results).items()}

@@ -1,0 +1,87 @@
+"""A run's annotation and rating study: the log to analyse, its exports, and table 5."""
+
+import math
+import warnings
+from pathlib import Path
+
+from ctrlcic_lib.errors import RewrittenTextWarning
+from ctrlcic_lib.evaluation.control import recall
+from ctrlcic_lib.judging.criteria import CRITERIA, Pair
+from ctrlcic_lib.judging.scores import answered, log_ratio
+from ctrlcic_lib.markup import Html, note
+from ctrlcic_lib.models.base import Captioner
+from ctrlcic_lib.study.export import export
+from ctrlcic_lib.study.ratings import by_pair, correlation_table, pair_key
+from ctrlcic_lib.study.simulation import simulate
+from ctrlcic_lib.study.store import StudyLog
+from ctrlcic_lib.workspace import completers, evaluation, judging
+from ctrlcic_lib.workspace.run import Run, exclusive
+from ctrlcic_lib.workspace.sources import log_path
+
+SIMULATED_IMAGES = 100
+_EXPORTS = ("examples.jsonl", "coco.json", "captions.csv", "images_with_text")
+
+
+def assistant(run: Run) -> Captioner | None:
+    method = completers.featured(run)
+    return completers.trained_completer(run, method) if method else None
+
+
+@exclusive
+def log_to_analyse(run: Run) -> tuple[StudyLog, str]:
+    """People's log if it holds a caption, else that of simulated typists. The text says which."""
+    log, method = StudyLog(log_path(run.params)), completers.featured(run)
+    if (rows := log.submitted()) or method is None:
+        return (
+            log,
+            f"{len(rows)} captions by {len({row['annotator'] for row in rows})} annotator(s), from {log.path.name}.",
+        )
+    log, data = StudyLog(run.folder / "simulated.sqlite"), completers.completer_data(run, "completer_test")
+    log.path.unlink(missing_ok=True)
+    captioner = completers.trained_completer(run, method)
+    assert data.features is not None
+    with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
+        simulate(log, list(map(captioner.scene_of, data.examples[:SIMULATED_IMAGES], data.features)))
+    return (
+        log,
+        "Simulated typists, not people: nobody has annotated yet. They copy test captions and never err.",
+    )
+
+
+@exclusive
+def export_all(run: Run) -> list[Path]:
+    """People's captions in each format that their examples allow. Simulated ones are never exported."""
+    log = StudyLog(log_path(run.params))
+    images = [log.example(row["example"]).image for row in log.submitted()]
+    names = _EXPORTS if all(image and Path(str(image)).is_file() for image in images) else _EXPORTS[::2]
+    return [export(log, run.folder / "annotations" / name) for name in names] if images else []
+
+
+def pairs_to_rate(run: Run) -> list[Pair]:
+    """None until notebook 04 has written captions."""
+    if not (run.folder / "predictions").exists():
+        return []
+    return judging.sampled_pairs(run, evaluation.saved_predictions(run))
+
+
+def rating_report(run: Run) -> Html:
+    log = StudyLog(log_path(run.params))
+    if not (ratings := log.ratings()):
+        return note("Nobody has rated a pair yet, so there is no table 5.")
+    clip, metrics = evaluation.clip_scorer(run), dict[str, dict[str, float]]()
+    for key, (rating, *_) in by_pair(ratings).items():
+        example, caption = log.example(rating["example"]), rating["caption"]
+        spans, values = example.locate(rating["spans"]), dict[str, float | None]()
+        if spans and not isinstance(clip, str):
+            values["CLIPScore"] = clip.image_score(caption, example)
+            values["CLIPScore-Sent"] = clip.sentence_score(caption, example, spans)
+        values["Recall"] = recall(caption, example.phrases(spans)) if spans else None
+        for name, value in values.items():
+            metrics.setdefault(name, {}).update({} if value is None else {key: value})
+    for one in answered((judging.saved_judgement(run) or {}).get("pairs", [])):
+        key = pair_key(one["id"], one["spans"], one["caption"], one["reference"])
+        for criterion in CRITERIA:
+            metrics.setdefault(f"G-{criterion}", {})[key] = math.exp(log_ratio(one["replies"], criterion))
+    table = correlation_table(ratings, metrics)
+    table.notes += [f"The CLIP scores are not computed: {clip.rstrip('.')}."] if isinstance(clip, str) else []
+    return Html(table._repr_html_())

@@ -1,0 +1,112 @@
+"""One run for each combination of some parameters' values, and a comparison of them."""
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from ctrlcic_lib import plots
+from ctrlcic_lib.config import Params, check_params
+from ctrlcic_lib.data.export import write_csv
+from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, score_table
+from ctrlcic_lib.markup import render
+from ctrlcic_lib.storage import STAMP, digest, read_versioned, write_text
+from ctrlcic_lib.workspace.run import Run
+
+_CACHES = ("features", "scores", "first_stage", "models", "predictions", "completions")
+_CONTROL = {"recall": "Recall", "bare": "Bare %", "invented": "Invented %", "cider": "CIDEr"}
+_COMPLETION = {"cider": "CIDEr", "rank1": "Rank-1 distance, gap", "keys": "Keys saved, %"}
+Rows = dict[tuple[str, str], dict[str, Any]]  # By variant and system.
+
+
+def variants(params: Params, sweep: Sequence[Sequence[str]]) -> dict[str, Params]:
+    """Each entry of `sweep` is a name and its values. All are checked before any runs."""
+    for name, *values in sweep:
+        if not values or name in ("run_dir", "stages") or [entry[0] for entry in sweep].count(name) > 1:
+            raise InputError(f"Cannot sweep {name!r}. Give each parameter once, as in `--sweep seed 0 1 2`.")
+    found = {}
+    for choice in product(*([(name, value) for value in dict.fromkeys(values)] for name, *values in sweep)):
+        label = ", ".join(f"{name}={value}" for name, value in choice)
+        folder = label.replace(", ", "_")
+        if not regex.fullmatch(r"[a-z0-9_.,=-]{1,80}", folder):
+            folder = regex.sub(r"[^\w.,=-]", "_", folder)[:60] + "-" + digest([label])[:8]
+        changes = dict(choice) | {"run_dir": str(Path(params.run_dir, folder))}
+        found[label] = check_params(params.model_dump(mode="json") | changes)
+    return found
+
+
+def run_sweep(params: Params, sweep: Sequence[Sequence[str]], execute: Callable[[Params], Run]) -> Path:
+    runs, parent = {label: Run(own) for label, own in variants(params, sweep).items()}, Run(params)
+    with parent.locked("run"):
+        previous = None
+        for label, run in runs.items():
+            print(f"==== {label}", flush=True)
+            if previous and not run.folder.exists():
+                _lend_caches(previous, run)
+            previous = execute(run.params)
+        return compare(parent.folder, runs)
+
+
+def _lend_caches(source: Run, target: Run) -> None:
+    """Each carries the digest of its inputs, so only what the two runs share is reused. Links take no room."""
+    dropped = {*source.params.methods, *source.params.completers} - {
+        *target.params.methods,
+        *target.params.completers,
+    }
+    for stamp in (stamp for cache in _CACHES for stamp in source.folder.glob(f"{cache}/*/{STAMP}")):
+        if stamp.parent.name not in dropped:
+            copy = target.folder / stamp.parent.relative_to(source.folder)
+            shutil.copytree(stamp.parent, copy, copy_function=_link, ignore=shutil.ignore_patterns(STAMP))
+            shutil.copyfile(stamp, copy / STAMP)  # Last, since it says that the folder is whole.
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copyfile(source, target)
+
+
+def compare(folder: Path, runs: Mapping[str, Run]) -> Path:
+    control: Rows = {}
+    completion: Rows = {}
+    for label, run in runs.items():
+        if (path := run.folder / "metrics.json").exists():
+            systems = read_versioned(path)["systems"]
+            control |= {
+                (label, SYSTEM_LABELS[name]): own["one"]
+                for name, own in systems.items()
+                if name != "reference"
+            }
+        if (path := run.folder / "completion.json").exists():
+            results = read_versioned(path)
+            for name, own in results["systems"].items():
+                merged = own.get("captions", {}) | own["middle"] | own.get("typist", {})
+                completion[label, results["labels"][name]] = merged
+    sections, flat = {}, []
+    for title, rows, columns in (
+        ("One highlight", control, _CONTROL),
+        ("Completion", completion, _COMPLETION),
+    ):
+        if rows:
+            ordered = sorted(rows, key=lambda key: [system for _, system in rows].index(key[1]))
+            labelled = {f"{system}: {label}": rows[label, system] for label, system in ordered}
+            sections[title] = [plots.intervals(labelled, columns), score_table(title, labelled, columns, [])]
+            flat += [
+                {"variant": label, "system": system, "table": title, "metric": key, **scores[key]}
+                for (label, system), scores in rows.items()
+                for key in columns
+                if key in scores
+            ]
+    write_csv(folder / "sweep.csv", flat)
+    sections = sections or {
+        "Nothing to compare": ["These runs include neither evaluation nor caption_completion."]
+    }
+    part = render("part.html", title="Sweep", opening="", sections=sections)
+    write_text(folder / "sweep.html", render("report.html", name=folder.name, parts=[part], manifest=""))
+    return folder / "sweep.html"

@@ -1,0 +1,246 @@
+import json
+import random
+import warnings
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+
+import ctrlcic_lib as cc
+from ctrlcic_lib.config import Completer, check_params
+from ctrlcic_lib.errors import RewrittenTextWarning
+from ctrlcic_lib.models.lstm_spec import LstmSpec
+from ctrlcic_lib.models.lstm_vocabulary import UNKNOWN_TEXT, LstmVocabulary, split
+from ctrlcic_lib.models.methods import COMPLETERS
+from ctrlcic_lib.training import completers as training
+from ctrlcic_lib.workspace import completers
+from ctrlcic_lib.workspace.completion_scores import CompletionScorer
+from ctrlcic_lib.workspace.run import Run
+
+ANIMALS = {"word": ["dog", "cat", "horse"], "char": ["狗", "猫", "马"]}
+# The verb follows from the place, which comes after it: only a model that reads the right side can know it.
+ACTIONS = {
+    "word": ["A {} swims in water .", "A {} sleeps in bed .", "A {} runs in snow ."],
+    "char": ["一只{}游在水里", "一只{}睡在床上", "一只{}跑在雪中"],
+}
+TEXT = st.text(st.sampled_from("A dog.\n\t 狗𠮷🚀é<"), max_size=20)
+
+
+def toy_run(folder, level, **changes):
+    """Each picture's precomputed vector says which animal it shows. One caption in nine has a word of its own."""
+    rng, ids = random.Random(0), [f"picture{row}" for row in range(60)]
+    with (folder / "examples.jsonl").open("w") as file:
+        for row, id_ in enumerate(ids):
+            captions = [action.format(ANIMALS[level][row % 3]) for action in ACTIONS[level]]
+            captions += [f"A rare{row} swims in water ."] * (level == "word" and row % 3 == 0)
+            split = "train" if row < 45 else "val" if row < 56 else "test"
+            print(
+                json.dumps({"id": id_, "split": split, "captions": rng.sample(captions, len(captions))}),
+                file=file,
+            )
+    np.eye(3, dtype="<f4")[np.arange(60) % 3].tofile(folder / "feature.bin")
+    (folder / "id.txt").write_text(" ".join(ids))
+    (folder / "shape.txt").write_text("60 3")
+    sizes = {
+        "completer_width": 32,
+        "completer_epochs": 14,
+        "completer_learning_rate": 0.03,
+        "completer_dropout": 0,
+    }
+    places = {
+        "run_dir": str(folder / "run"),
+        "corpus": str(folder / "examples.jsonl"),
+        "precomputed_features": str(folder),
+    }
+    methods = [name for name, recipe in COMPLETERS.items() if recipe.level == level]
+    return Run(
+        check_params(sizes | places | {"device": "cpu", "min_word_count": 2, "completers": methods} | changes)
+    )
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return cache(lambda level: toy_run(tmp_path_factory.mktemp(level), level))
+
+
+@pytest.fixture(scope="module")
+def scene(runs):
+    @cache
+    def load(method):
+        return cc.load_captioner(
+            completers.train_method(runs(COMPLETERS[method].level), method), device="cpu"
+        )
+
+    return lambda method, row=57: load(method).prepare(cc.Example(id=f"picture{row}"))
+
+
+def test_the_parameter_lists_every_completer():
+    assert list(Completer.__args__) == list(COMPLETERS)
+
+
+@pytest.mark.parametrize("method", COMPLETERS)
+def test_a_completer_learns_to_name_what_is_pictured(scene, method):
+    level = COMPLETERS[method].level
+    for row, animal in enumerate(ANIMALS[level]):
+        assert scene(method, 57 + row).caption() in [action.format(animal) for action in ACTIONS[level]]
+
+
+@pytest.mark.parametrize(
+    ("method", "left", "right", "sentence"),
+    [
+        ("abd_cap_word_infill", "A dog", " in bed .", "A dog sleeps in bed ."),
+        ("abd_cap_word_infill", "A dog ", "in snow .", "A dog runs in snow ."),
+        ("abd_cap_word_infill", "A", " in water .", "A dog swims in water ."),
+        ("abd_cap_word_infill", "A dog sl", "", "A dog sleeps in bed ."),
+        ("abd_cap_word_infill", "A  dog s", " in water .", "A  dog swims in water ."),
+        ("abd_cap_word_infill", "A ho", "se runs", "A horse runs"),
+        ("abd_cap_word_infill", "", "dog runs in snow .", "A dog runs in snow ."),
+        ("abd_cap_char_infill", "一只狗", "在床上", "一只狗睡在床上"),
+        ("abd_cap_char_infill", "一只狗", "在雪中", "一只狗跑在雪中"),
+        ("abd_cap_word", "A dog", " in bed .", "A dog sleeps in bed ."),
+        ("abd_cap_word", "A dog", " in snow .", "A dog runs in snow ."),
+        ("show_and_tell_word", "A dog runs ", "", "A dog runs in snow ."),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ctrlcic_lib.errors.RewrittenTextWarning")
+def test_the_first_suggestion_fits_both_sides(scene, method, left, right, sentence):
+    assert scene(method).complete(left, right)[0] == sentence
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(TEXT, TEXT, st.sampled_from(["abd_cap_word_infill", "abd_cap_char_infill"]))
+def test_ours_keeps_both_sides_exactly(scene, left, right, method):
+    found = scene(method).complete(left, right, k=3)
+    assert 1 <= len(found) == len(set(found)) <= 3
+    for sentence in found:
+        assert sentence.startswith(left) and sentence.endswith(right) and len(sentence) >= len(left + right)
+        assert UNKNOWN_TEXT not in sentence
+
+
+@pytest.mark.parametrize(
+    ("method", "sentence"),
+    [
+        ("show_and_tell_word", "A cat runs in snow ."),
+        ("show_and_tell_backward_word", "A dog sleeps in bed ."),
+    ],
+)
+def test_a_one_way_model_drops_the_other_side_and_says_so(scene, method, sentence):
+    with pytest.warns(RewrittenTextWarning, match="drops"):
+        assert scene(method).complete("A cat runs", " bed .")[0] == sentence
+
+
+def test_only_the_papers_word_models_write_an_unknown_word(scene):
+    assert f"A {UNKNOWN_TEXT} swims in water ." in scene("show_and_tell_word").candidates(k=5)
+    assert UNKNOWN_TEXT not in "".join(scene("abd_cap_word_infill").candidates(k=5))
+
+
+@pytest.mark.parametrize("method", ["abd_cap_word_infill", "abd_cap_word", "show_and_tell_word"])
+def test_kept_states_change_no_suggestion(scene, method):
+    typing = scene(method)
+    with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
+        for left, right in [
+            ("A", ""),
+            ("A dog sw", ""),
+            ("A dog", " in bed ."),
+            ("A cat", " snow"),
+            ("A dog", ""),
+        ]:
+            assert typing.complete(left, right) == scene(method).complete(left, right)
+
+
+def test_a_completer_says_what_it_cannot_honour(scene):
+    captioner = scene("abd_cap_word").captioner
+    with pytest.raises(cc.InputError, match="cannot follow highlights"):
+        captioner.prepare(cc.Example(id="picture1", section_text="a dog")).caption(["dog"])
+    with pytest.raises(cc.InputError, match="no features for"):
+        captioner.prepare(cc.Example(id="stranger"))
+
+
+def test_the_backward_decoder_is_trained_first_and_left_alone(scene, runs):
+    scene("abd_cap_word")
+    whole, backward = (
+        load_file(runs("word").folder / "models" / name / "weights.safetensors")
+        for name in ("abd_cap_word", "show_and_tell_backward_word")
+    )
+    assert all(torch.equal(whole[f"backward_decoder.{name}"], value) for name, value in backward.items())
+
+
+def test_equation_four_as_printed_feeds_the_lstm_no_word(tmp_path):
+    run = toy_run(tmp_path, "word", attention_only=True, completer_epochs=1)
+    captioner = cc.load_captioner(completers.train_method(run, "abd_cap_word"))
+    assert captioner.network.lstm.input_size == 32 and captioner.prepare(cc.Example(id="picture1")).caption()
+
+
+def test_the_best_epoch_is_kept_even_across_an_interruption(tmp_path, monkeypatch):
+    scores, weights = iter([1, 9, KeyboardInterrupt, 2, 3]), []
+
+    def cider(self, data):
+        if (score := next(scores)) is KeyboardInterrupt:
+            raise score
+        weights.append(self.network.output.weight.detach().clone())
+        return score
+
+    monkeypatch.setattr(training._Chooser, "_cider", cider)
+    run = toy_run(tmp_path, "word", completer_epochs=4)
+    with pytest.raises(KeyboardInterrupt):
+        completers.train_method(run, "show_and_tell_word")
+    folder = completers.train_method(run, "show_and_tell_word")
+    assert LstmSpec.load(folder).training["validation"] == [1, 9, 2, 3]
+    assert torch.equal(load_file(folder / "weights.safetensors")["output.weight"], weights[1])
+
+
+def test_the_scores_show_what_the_picture_and_the_right_side_are_worth(scene, runs):
+    run = runs("char")
+    for method in run.params.completers:
+        scene(method)
+    systems = CompletionScorer(run).evaluate()["systems"]
+    distance = {name: scores["middle"]["rank1"]["value"] for name, scores in systems.items()}
+    assert distance["abd_cap_char_infill"] < distance["as_typed"] < distance["show_and_tell_char_appended"]
+    saved = {
+        name: scores["typist"]["keys"]["value"] for name, scores in systems.items() if "typist" in scores
+    }
+    assert saved["abd_cap_char_infill"] > saved["abd_cap_char_infill_no_image"] > 0
+    assert systems["abd_cap_char"]["captions"]["oov"]["value"] == 0
+    assert (
+        systems["lookup"]["typist_unseen"]["keys"]["value"] is None
+    )  # Every toy caption occurs in training.
+
+
+def test_a_changed_feature_makes_a_model_stale(tmp_path):
+    run = toy_run(tmp_path, "word", completer_epochs=1)
+    completers.train_method(run, "show_and_tell_word")
+    np.ones((60, 3), "<f4").tofile(tmp_path / "feature.bin")
+    with pytest.raises(cc.InputError, match="06_caption_completion"):
+        completers.trained_completer(Run(run.params), "show_and_tell_word")
+
+
+def test_the_chinese_sample_trains_a_completer_that_sees(tiny, tmp_path):
+    values = {"run_dir": str(tmp_path), "completer_corpus": "sample-zh", "image_encoder": tiny("dinov2")}
+    run = Run(check_params(values | {"completer_epochs": 1}))
+    example, ours = (
+        cc.read_corpus("sample-zh")[1],
+        cc.load_captioner(completers.train_method(run, "abd_cap_char_infill")),
+    )
+    assert "猫" in example.captions[0] and ours.prepare(example).encoded.image.any()
+    assert ours.prepare(replace(example, image=None)).complete("一只")
+    with pytest.raises(cc.InputError, match="Give it an image"):
+        cc.load_captioner(completers.train_method(run, "show_and_tell_char")).prepare(cc.Example())
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(TEXT, st.sampled_from(["word", "char"]))
+def test_pieces_join_to_the_text(text, level):
+    assert "".join(split(text, level)).split() == text.split()
+
+
+def test_a_vocabulary_finds_the_words_that_finish_a_prefix():
+    vocabulary = LstmVocabulary.of(["A dog, a door and a doe", "一只狗在草地上"], "word", 1)
+    assert [vocabulary.piece(token) for token in vocabulary.starting_with(" do")] == [" doe", " dog", " door"]
+    assert [vocabulary.piece(token) for token in vocabulary.starting_with("草")] == ["草地"]
+    with pytest.raises(cc.InputError, match="Lower min_word_count"):
+        LstmVocabulary.of(["A dog"], "word", 5)
