@@ -1,8 +1,9 @@
-"""Take the README's screenshots in JupyterLab: `.venv/bin/python docs/screenshots.py`. Needs chromium."""
+"""Take the docs' screenshots in JupyterLab: `.venv/bin/python docs/screenshots.py`. Needs chromium."""
 
 import argparse
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from playwright.sync_api import Locator, expect
@@ -16,11 +17,13 @@ SET_UP = 'captioner = cc.load_captioner(); example = cc.read_corpus("sample")[0]
 MODEL_PATIENCE_MS = 600_000
 
 
-def photograph(lab: Lab, widget: Locator, name: str, folder: Path) -> None:
+def photograph(
+    lab: Lab, widget: Locator, name: str, folder: Path, themes: Sequence[str] = ("dark", "light")
+) -> None:
     expect(widget.locator(".cc-busy")).to_have_count(0, timeout=MODEL_PATIENCE_MS)
     if errors := widget.locator(".cc-error span").all_inner_texts():
         sys.exit(f"The {name} shows an error: {errors[0]}")
-    for theme in ("dark", "light"):
+    for theme in themes:
         lab.set_theme(theme)
         for box in widget.locator("textarea:visible").all():
             box.focus()
@@ -36,17 +39,25 @@ def main() -> None:
         "--phrases", nargs="+", default=["orange pressure suit", "Space Shuttle"], help="one a group"
     )
     parser.add_argument("--typed", default="Eileen Collins in her ora", help="the completer's text")
+    parser.add_argument("--study-themes", nargs="+", default=["light"], help="of the annotator and the rater")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder), scale=2) as lab:
-        lab.run("import ctrlcic_lib as cc\nfrom ctrlcic_widgets import CaptionCompleter, HighlightPicker")
+        lab.run("import ctrlcic_lib as cc\nfrom ctrlcic_widgets import *")
         lab.run(arguments.set_up)
         groups = [[phrase] for phrase in arguments.phrases]
         picker = lab.show(f"HighlightPicker(example, captioner, groups={groups!r})")
         photograph(lab, picker, "picker", arguments.out)
         completer = lab.show(f"CaptionCompleter(example, captioner, value={arguments.typed!r})")
         photograph(lab, completer, "completer", arguments.out)
+        log = 'log="study.sqlite"'
+        lab.run(f'annotator = CaptionAnnotator("sample", captioner, {log}, annotator="a")')
+        annotator = lab.show(f"annotator.value = {arguments.typed!r}; annotator")
+        photograph(lab, annotator, "annotator", arguments.out, arguments.study_themes)
+        pair = f"('', example, {groups[0]!r}, captioner.prepare(example).caption({groups[0]!r}), example.captions[1])"
+        rater = lab.show(f'CaptionRater([{pair}], {log}, rater="a")')
+        photograph(lab, rater, "rater", arguments.out, arguments.study_themes)
 
 
 if __name__ == "__main__":

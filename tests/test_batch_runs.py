@@ -186,7 +186,7 @@ def test_a_sweep_shares_what_it_can_and_compares_its_runs(tiny_settings, tmp_pat
         return run
 
     params = check_params(tiny_settings | ONE_METHOD | {"run_dir": str(tmp_path)})
-    page = sweep.run_sweep(params, [["theta", "0.1", "0.2"], ["methods", "p_ctrl"]], execute).read_text(
+    page = sweep.run_sweep(params, [["theta", "q0.1", "q0.9"], ["methods", "p_ctrl"]], execute).read_text(
         encoding="utf-8"
     )
     output = capsys.readouterr().out
@@ -194,8 +194,8 @@ def test_a_sweep_shares_what_it_can_and_compares_its_runs(tiny_settings, tmp_pat
     first, second = (
         file.read_bytes() for file in sorted(tmp_path.glob("*/models/p_ctrl/weights.safetensors"))
     )
-    assert first != second and "theta=0.2, methods=p_ctrl" in page and "data:image/png" in page
-    assert "theta=0.1" in (tmp_path / "sweep.csv").read_text(encoding="utf-8")
+    assert first != second and "theta=q0.9, methods=p_ctrl" in page and "data:image/png" in page
+    assert "theta=q0.1" in (tmp_path / "sweep.csv").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

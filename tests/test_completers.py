@@ -48,8 +48,8 @@ def toy_run(folder, level, **changes):
     (folder / "shape.txt").write_text("60 3")
     sizes = {
         "completer_width": 32,
-        "completer_epochs": 14,
-        "completer_learning_rate": 0.03,
+        "completer_epochs": 22,
+        "completer_learning_rate": 0.02,
         "completer_dropout": 0,
     }
     places = {
@@ -57,6 +57,7 @@ def toy_run(folder, level, **changes):
         "corpus": str(folder / "examples.jsonl"),
         "precomputed_features": str(folder),
     }
+    sizes |= {"validation_examples": 1}  # Too few to choose by, so the last epoch is kept.
     methods = [name for name, recipe in COMPLETERS.items() if recipe.level == level]
     return Run(
         check_params(sizes | places | {"device": "cpu", "min_word_count": 2, "completers": methods} | changes)
@@ -171,7 +172,7 @@ def test_the_backward_decoder_is_trained_first_and_left_alone(scene, runs):
 
 
 def test_equation_four_as_printed_feeds_the_lstm_no_word(tmp_path):
-    run = toy_run(tmp_path, "word", attention_only=True, completer_epochs=1)
+    run = toy_run(tmp_path, "word", attention_only=True, completer_epochs=1, validation_examples=None)
     captioner = cc.load_captioner(completers.train_method(run, "abd_cap_word"))
     assert captioner.network.lstm.input_size == 32 and captioner.prepare(cc.Example(id="picture1")).caption()
 
@@ -186,7 +187,7 @@ def test_the_best_epoch_is_kept_even_across_an_interruption(tmp_path, monkeypatc
         return score
 
     monkeypatch.setattr(training._Chooser, "_cider", cider)
-    run = toy_run(tmp_path, "word", completer_epochs=4)
+    run = toy_run(tmp_path, "word", completer_epochs=4, validation_examples=None)
     with pytest.raises(KeyboardInterrupt):
         completers.train_method(run, "show_and_tell_word")
     folder = completers.train_method(run, "show_and_tell_word")
@@ -209,6 +210,12 @@ def test_the_scores_show_what_the_picture_and_the_right_side_are_worth(scene, ru
     assert (
         systems["lookup"]["typist_unseen"]["keys"]["value"] is None
     )  # Every toy caption occurs in training.
+
+
+def test_ours_keeps_the_epoch_with_the_lowest_validation_loss(tmp_path):
+    run = toy_run(tmp_path, "word", completer_epochs=3, validation_examples=None)
+    record = LstmSpec.load(completers.train_method(run, "abd_cap_word_infill")).training
+    assert record["validation"][record["epoch"] - 1] == min(record["validation"]) < record["validation"][0]
 
 
 def test_a_changed_feature_makes_a_model_stale(tmp_path):

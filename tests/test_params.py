@@ -1,3 +1,5 @@
+import pkgutil
+import re
 import sys
 from pathlib import Path
 
@@ -30,6 +32,13 @@ def test_the_defaults_are_the_quick_profile():
 def test_every_parameter_is_documented():
     page = (ROOT / "docs/parameters.md").read_text(encoding="utf-8")
     assert [name for name in Params.model_fields if f"`{name}`" not in page] == []
+
+
+def test_the_map_of_the_papers_names_code_that_exists():
+    names = re.findall(r"`(\w+(?:\.\w+)+)`", (ROOT / "docs/papers.md").read_text(encoding="utf-8"))
+    assert len(names) > 20
+    for name in set(names) - {"Scene.caption"}:
+        pkgutil.resolve_name(name if name.startswith("ctrlcic_") else f"ctrlcic_lib.{name}")
 
 
 @pytest.mark.parametrize(

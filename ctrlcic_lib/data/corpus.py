@@ -88,6 +88,8 @@ def read_corpus(
 ) -> Corpus:
     """The examples in a file, a folder, a pattern, a list of these, a Hugging Face dataset or "sample".
 
+    "sample-zh" is the sample with its Chinese captions.
+
     format: the reader to use, where the file's name and first lines do not tell.
     columns: your column for a field of the record format, such as {"captions": "legend"}.
     encoding: of text files, where the detected one is wrong.
@@ -101,6 +103,8 @@ def read_corpus(
     from ctrlcic_lib.data.sources import rows_of
     from ctrlcic_lib.data.store import store
 
+    if isinstance(source, str) and source == "sample-zh":
+        source, columns = "sample", {"captions": "captions_zh", **(columns or {})}
     options = Options(columns or {}, encoding, images, where or {}, limit, strict)
     table, skipped = store(checked_records(rows_of(source, format, options), options), options)
     if not table.num_rows:

@@ -32,9 +32,7 @@ def rows_of(source: Any, format: str | None, options: Options) -> Rows:
         )
     if in_memory.claims(source):
         return in_memory.read(source, options)
-    if isinstance(source, str) and source in ("sample", "sample-zh"):
-        if source == "sample-zh":
-            options = replace(options, columns={"captions": "captions_zh", **options.columns})
+    if isinstance(source, str) and source == "sample":
         if options.images is None:
             options = replace(options, images=str(distribution("scikit-image").locate_file("skimage/data")))
         source = Path(__file__).with_name("sample.jsonl")

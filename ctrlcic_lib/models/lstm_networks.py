@@ -64,6 +64,18 @@ class ShowAndTell(Reader):
         super().__init__(spec, vocabulary, dropout, inputs)
         self.output = nn.Linear(spec.width, len(vocabulary))
 
+    @torch.no_grad()
+    def prime(self, tokens: Tensor) -> None:
+        """Start out knowing how common each of the training `tokens` is, and with the forget gate open.
+
+        Otherwise the first epochs go on word counts, and the picture, read only once, fades within a few words.
+        """
+        counts = tokens.bincount(minlength=self.output.out_features) + 1
+        self.output.bias.copy_((counts / counts.sum()).log())
+        self.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] = (
+            1  # The gates are input, forget, cell and output.
+        )
+
     def logits(self, hidden: Tensor, context: Any = None) -> Tensor:
         return self.output(self.dropout(hidden))
 

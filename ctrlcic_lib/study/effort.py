@@ -32,7 +32,8 @@ def sessions(log: StudyLog) -> pd.DataFrame:
     for work in log.submitted():
         caption = work["caption"]
         # A move of the caret is no edit, and the session starts with the first text.
-        rounds = [text for text, _ in groupby([*map(str.strip, texts.get(work["id"], [])), caption])]
+        rounds = [text for text, _ in groupby(texts.get(work["id"], [""]))]
+        rounds += [caption] * (rounds[-1].strip() != caption)
         rounds = rounds[1:] if not rounds[0] else rounds
         rows.append(
             {

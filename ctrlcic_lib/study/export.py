@@ -1,5 +1,6 @@
 """Submitted captions in the formats that `read_corpus` and other trainers take."""
 
+import filecmp
 import json
 import shutil
 from collections import Counter
@@ -60,10 +61,11 @@ def _write_table(path: Path, examples: list[Example]) -> None:
 
 
 def _write_coco(path: Path, examples: list[Example]) -> None:
-    images, annotations = [], list[dict]()
-    for number, example in enumerate(_pictured(examples), 1):
-        file = relative_image(example.image, path.parent.resolve())
-        images.append({"id": number, "file_name": file} | ({"split": example.split} if example.split else {}))
+    images, annotations, files = [], list[dict](), _copy_images(examples, path.parent / "images")
+    for number, (example, file) in enumerate(zip(examples, files, strict=True), 1):
+        images.append(
+            {"id": number, "file_name": file.name} | ({"split": example.split} if example.split else {})
+        )
         for caption in example.captions:
             annotations.append({"id": len(annotations) + 1, "image_id": number, "caption": caption})
     document = {"info": {}, "licenses": [], "images": images, "annotations": annotations}
@@ -71,24 +73,30 @@ def _write_coco(path: Path, examples: list[Example]) -> None:
 
 
 def _write_text_files(folder: Path, examples: list[Example]) -> None:
-    """Each image is copied beside its captions, which is where trainers look for it."""
-    stems = [regex.sub(r"[^\w-]", "_", example.id)[:60] for example in _pictured(examples)]
-    uses = Counter(stem.casefold() for stem in stems)
+    for example, file in zip(examples, _copy_images(examples, folder), strict=True):
+        write_text(
+            file.with_suffix(".txt"), "".join(one_line(caption) + "\n" for caption in example.captions)
+        )
+
+
+def _copy_images(examples: list[Example], folder: Path) -> list[Path]:
+    """Into the one folder where these formats' readers look, each named by its id."""
+    stems = [regex.sub(r"[^\w-]", "_", example.id)[:60] for example in examples]
+    uses, copies = Counter(stem.casefold() for stem in stems), {}
     for example, stem in zip(examples, stems, strict=True):
-        stem += f"-{digest([example.id])[:8]}" * (uses[stem.casefold()] > 1)
-        source = Path(str(example.image))
-        with replacing(folder / f"{stem}{source.suffix}") as partial:
-            shutil.copyfile(source, partial)
-        write_text(folder / f"{stem}.txt", "".join(one_line(caption) + "\n" for caption in example.captions))
-
-
-def _pictured(examples: list[Example]) -> list[Example]:
-    for example in examples:
-        if example.image is None or not Path(str(example.image)).is_file():
+        if example.image is None or not (source := Path(str(example.image))).is_file():
             raise InputError(
                 f"This format needs images, and that of {example.id!r} is missing. Export as jsonl or csv."
             )
-    return examples
+        stem += f"-{digest([example.id])[:8]}" * (uses[stem.casefold()] > 1)
+        copies[copy := folder / f"{stem}{source.suffix}"] = source
+        if copy.exists() and not filecmp.cmp(source, copy, shallow=False):
+            raise InputError(f"{copy} exists and is another picture. Export to another folder.")
+    for copy, source in copies.items():
+        if not copy.exists():
+            with replacing(copy) as partial:
+                shutil.copyfile(source, partial)
+    return list(copies)
 
 
 FORMATS: dict[str, Callable[[Path, list[Example]], object]] = {

@@ -15,7 +15,7 @@ from transformers import set_seed
 from ctrlcic_lib.config import Params
 from ctrlcic_lib.evaluation.reference import cider, coco_tokens
 from ctrlcic_lib.models.lstm_captioner import captioner_of
-from ctrlcic_lib.models.lstm_networks import backward_tokens, build_network
+from ctrlcic_lib.models.lstm_networks import ShowAndTell, backward_tokens, build_network
 from ctrlcic_lib.models.lstm_spec import LstmSpec
 from ctrlcic_lib.models.lstm_vocabulary import END, LstmVocabulary
 from ctrlcic_lib.models.methods import COMPLETERS
@@ -55,7 +55,9 @@ def train_completer(
         tokens_per_word=sum(lengths) / max(sum(len(whole_words(caption)) for caption in captions), 1),
         attention_only=params.attention_only and backward is not None,
     )
-    network = build_network(spec, vocabulary, params.completer_dropout)
+    network: Any = build_network(spec, vocabulary, params.completer_dropout)
+    if isinstance(network, ShowAndTell):
+        network.prime(torch.tensor([token for row in rows for token in (*row, END)]))
     if backward:
         network.backward_decoder.load_weights(backward / WEIGHTS)
     item = _items(network, data, rows, params.seed)
