@@ -51,7 +51,7 @@ def word_spans(text: str) -> list[Span]:
 
 def whole_words(text: str) -> list[Span]:
     """Like `word_spans`, but Chinese is cut into words by Jieba and not into characters."""
-    words = []
+    words: list[Span] = []
     for match in _WORD_OR_HAN_RUN.finditer(text):
         parts = [match[0]]
         if HAN.match(match[0]):

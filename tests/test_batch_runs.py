@@ -167,8 +167,9 @@ def test_a_stage_is_skipped_until_one_of_its_inputs_changes(toy_workspace, tmp_p
     (tmp_path / "examples.jsonl").write_text('{"captions": ["A cat"]}')
     assert toy_workspace() == both
     (tmp_path / "runs/toy/metrics.json").unlink()
-    assert toy_workspace() == ["data"]
-    assert toy_workspace("--force", "--stages", "scoring", "--kernel", "python3") == ["scoring"]
+    assert toy_workspace() == both
+    assert toy_workspace("--force", "--stages", "data", "--kernel", "python3") == ["data"]
+    assert toy_workspace() == ["scoring"]
 
 
 def test_an_unknown_kernel_stops_the_run_before_any_work(toy_workspace, tmp_path, capsys):

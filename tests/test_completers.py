@@ -25,19 +25,19 @@ from ctrlcic_lib.workspace.run import Run
 ANIMALS = {"word": ["dog", "cat", "horse"], "char": ["狗", "猫", "马"]}
 # The verb follows from the place, which comes after it: only a model that reads the right side can know it.
 ACTIONS = {
-    "word": ["A {} swims in water .", "A {} sleeps in bed .", "A {} runs in snow ."],
-    "char": ["一只{}游在水里", "一只{}睡在床上", "一只{}跑在雪中"],
+    "word": ["A {} swims underwater .", "A {} sleeps indoors .", "A {} runs uphill ."],
+    "char": ["一只{}游泳了", "一只{}睡觉了", "一只{}跑步了"],
 }
 TEXT = st.text(st.sampled_from("A dog.\n\t 狗𠮷🚀é<"), max_size=20)
 
 
 def toy_run(folder, level, **changes):
-    """Each picture's precomputed vector says which animal it shows. One caption in nine has a word of its own."""
+    """Each picture's precomputed vector says which animal it shows. A few captions have a word of their own."""
     rng, ids = random.Random(0), [f"picture{row}" for row in range(60)]
     with (folder / "examples.jsonl").open("w") as file:
         for row, id_ in enumerate(ids):
             captions = [action.format(ANIMALS[level][row % 3]) for action in ACTIONS[level]]
-            captions += [f"A rare{row} swims in water ."] * (level == "word" and row % 3 == 0)
+            captions += [f"A rare{row} swims underwater ."] * (level == "word" and row % 6 == 0)
             split = "train" if row < 45 else "val" if row < 56 else "test"
             print(
                 json.dumps({"id": id_, "split": split, "captions": rng.sample(captions, len(captions))}),
@@ -47,9 +47,9 @@ def toy_run(folder, level, **changes):
     (folder / "id.txt").write_text(" ".join(ids))
     (folder / "shape.txt").write_text("60 3")
     sizes = {
-        "completer_width": 32,
-        "completer_epochs": 22,
-        "completer_learning_rate": 0.02,
+        "completer_width": 64,
+        "completer_epochs": 32,
+        "completer_learning_rate": 0.015,
         "completer_dropout": 0,
     }
     places = {
@@ -94,18 +94,18 @@ def test_a_completer_learns_to_name_what_is_pictured(scene, method):
 @pytest.mark.parametrize(
     ("method", "left", "right", "sentence"),
     [
-        ("abd_cap_word_infill", "A dog", " in bed .", "A dog sleeps in bed ."),
-        ("abd_cap_word_infill", "A dog ", "in snow .", "A dog runs in snow ."),
-        ("abd_cap_word_infill", "A", " in water .", "A dog swims in water ."),
-        ("abd_cap_word_infill", "A dog sl", "", "A dog sleeps in bed ."),
-        ("abd_cap_word_infill", "A  dog s", " in water .", "A  dog swims in water ."),
+        ("abd_cap_word_infill", "A dog", " indoors .", "A dog sleeps indoors ."),
+        ("abd_cap_word_infill", "A dog ", "uphill .", "A dog runs uphill ."),
+        ("abd_cap_word_infill", "A", " underwater .", "A dog swims underwater ."),
+        ("abd_cap_word_infill", "A dog sl", "", "A dog sleeps indoors ."),
+        ("abd_cap_word_infill", "A  dog s", " underwater .", "A  dog swims underwater ."),
         ("abd_cap_word_infill", "A ho", "se runs", "A horse runs"),
-        ("abd_cap_word_infill", "", "dog runs in snow .", "A dog runs in snow ."),
-        ("abd_cap_char_infill", "一只狗", "在床上", "一只狗睡在床上"),
-        ("abd_cap_char_infill", "一只狗", "在雪中", "一只狗跑在雪中"),
-        ("abd_cap_word", "A dog", " in bed .", "A dog sleeps in bed ."),
-        ("abd_cap_word", "A dog", " in snow .", "A dog runs in snow ."),
-        ("show_and_tell_word", "A dog runs ", "", "A dog runs in snow ."),
+        ("abd_cap_word_infill", "", "dog runs uphill .", "A dog runs uphill ."),
+        ("abd_cap_char_infill", "一只狗", "觉了", "一只狗睡觉了"),
+        ("abd_cap_char_infill", "一只狗", "步了", "一只狗跑步了"),
+        ("abd_cap_word", "A dog", " indoors .", "A dog sleeps indoors ."),
+        ("abd_cap_word", "A dog", " uphill .", "A dog runs uphill ."),
+        ("show_and_tell_word", "A dog runs ", "", "A dog runs uphill ."),
     ],
 )
 @pytest.mark.filterwarnings("ignore::ctrlcic_lib.errors.RewrittenTextWarning")
@@ -126,17 +126,17 @@ def test_ours_keeps_both_sides_exactly(scene, left, right, method):
 @pytest.mark.parametrize(
     ("method", "sentence"),
     [
-        ("show_and_tell_word", "A cat runs in snow ."),
-        ("show_and_tell_backward_word", "A dog sleeps in bed ."),
+        ("show_and_tell_word", "A cat runs uphill ."),
+        ("show_and_tell_backward_word", "A dog sleeps indoors ."),
     ],
 )
 def test_a_one_way_model_drops_the_other_side_and_says_so(scene, method, sentence):
     with pytest.warns(RewrittenTextWarning, match="drops"):
-        assert scene(method).complete("A cat runs", " bed .")[0] == sentence
+        assert scene(method).complete("A cat runs", " indoors .")[0] == sentence
 
 
 def test_only_the_papers_word_models_write_an_unknown_word(scene):
-    assert f"A {UNKNOWN_TEXT} swims in water ." in scene("show_and_tell_word").candidates(k=5)
+    assert f"A {UNKNOWN_TEXT} swims underwater ." in scene("show_and_tell_word").candidates(k=5)
     assert UNKNOWN_TEXT not in "".join(scene("abd_cap_word_infill").candidates(k=5))
 
 
@@ -147,7 +147,7 @@ def test_kept_states_change_no_suggestion(scene, method):
         for left, right in [
             ("A", ""),
             ("A dog sw", ""),
-            ("A dog", " in bed ."),
+            ("A dog", " indoors ."),
             ("A cat", " snow"),
             ("A dog", ""),
         ]:
@@ -174,7 +174,7 @@ def test_the_backward_decoder_is_trained_first_and_left_alone(scene, runs):
 def test_equation_four_as_printed_feeds_the_lstm_no_word(tmp_path):
     run = toy_run(tmp_path, "word", attention_only=True, completer_epochs=1, validation_examples=None)
     captioner = cc.load_captioner(completers.train_method(run, "abd_cap_word"))
-    assert captioner.network.lstm.input_size == 32 and captioner.prepare(cc.Example(id="picture1")).caption()
+    assert captioner.network.lstm.input_size == 64 and captioner.prepare(cc.Example(id="picture1")).caption()
 
 
 def test_the_best_epoch_is_kept_even_across_an_interruption(tmp_path, monkeypatch):

@@ -47,6 +47,7 @@ def padded_one_by_one(device: str, jobs: Sequence[Job]) -> Iterator[Callable[[],
     from transformers import AutoModelForSeq2SeqLM
 
     model = load_pretrained(AutoModelForSeq2SeqLM, jobs[0][0]).to(pick_device(device))
+    model.config.num_layers = model.config.num_decoder_layers  # `generate` sizes the decoder's cache by it.
 
     @torch.no_grad()
     def generate(source: list[int], lengths: list[int], passes: int) -> None:

@@ -61,7 +61,7 @@ class RemoteCaptioner(Captioner):
             image = None if self.described else example.image
             questions.append(Question(task, article(example, request.spans) | data, image))
         replies = self._warn_of_failures(self.client.ask(questions, Captions))
-        found = (reply.answer.captions if reply.answer else [] for reply in replies)
+        found: list[list[str]] = [reply.answer.captions if reply.answer else [] for reply in replies]
         return [
             list(dict.fromkeys(text if typed else one_line(text) for text in texts if text.strip()))[
                 : request.k

@@ -58,12 +58,14 @@ def run_stages(params: Params, kernel: str | None = None, force: bool = False) -
     with run.locked("run"):
         # Each notebook gets its own parameters, and reads the others from the manifest.
         run.record_start(with_device=kernel is None)
-        for stage in (Stage(run, notebook) for notebook in notebooks):
-            if not force and stage.is_finished():
-                print(f"== {stage.notebook.stem} is up to date", flush=True)
-            else:
-                _run_stage(stage, kernel)
-        assemble(run)
+        try:
+            for stage in (Stage(run, notebook) for notebook in notebooks):
+                if not force and stage.is_finished():
+                    print(f"== {stage.notebook.stem} is up to date", flush=True)
+                else:
+                    _run_stage(stage, kernel)
+        finally:
+            assemble(run)  # After a failure too, so that the report holds nothing out of date.
     return run
 
 

@@ -36,7 +36,9 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
         "Captions by system": [analysis.by_system()],
         "With another picture": [analysis.swapped_images()],
         "Failures": [analysis.failures()],
-    } | ({"The highlight picker": [Html(picker_view)]} if picker_view else {})
+    }
+    if picker_view:
+        sections["The highlight picker"] = [Html(picker_view)]
     tested = about_test_set(metrics, run.params.test_corpus or run.params.corpus)
     return write_part(
         run, "05_qualitative_analysis", "Ctrl-CIC: captions that follow highlights", sections, tested
@@ -46,7 +48,7 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
 def write_completion_report(run: Run, results: dict[str, Any], examples: Html) -> Path:
     from ctrlcic_lib.evaluation.completion_tables import TABLES, completion_table
 
-    sections = {
+    sections: dict[str, Iterable[Any]] = {
         "Scores": [completion_table(results, name) for name in TABLES],
         "iCap table 4. Examples": [examples],
     }

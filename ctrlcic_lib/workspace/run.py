@@ -159,7 +159,7 @@ class Run:
             "device": str(self.device) if with_device else self.manifest.get("device"),
         }
         with self.writing():
-            earlier = {"model_revisions": {}, "data_hash": {}} | self.manifest
+            earlier: dict[str, Any] = {"model_revisions": {}, "data_hash": {}} | self.manifest
             write_versioned(self.folder / "manifest.json", earlier | start)
 
 

@@ -77,8 +77,11 @@ class Stage:
         return saved["inputs"] == self._inputs() and saved["outputs"].items() <= self._outputs().items()
 
     def begin(self) -> None:
-        for outdated in (self.record, self.run.folder / "report" / f"{self.notebook.stem}.html"):
-            outdated.unlink(missing_ok=True)
+        """What this stage and those after it have said may no longer hold."""
+        own = self.notebook.stem
+        for file in (*self.run.folder.glob("stages/*.json"), *self.run.folder.glob("report/*.html")):
+            if file.stem == own or ("01" <= own < file.stem and file.stem[3:] != ON_REQUEST):
+                file.unlink()
 
     def finish(self) -> None:
         write_versioned(self.record, {"inputs": self._inputs(), "outputs": self._outputs()})
@@ -91,9 +94,8 @@ class Stage:
             name for file, names in declared.items() if "01" <= file <= self.notebook.name for name in names
         }
         ignored = set().union(*declared.values()) - reaching - own - _READ_EARLY | _CHANGE_NO_RESULT
-        values = params.model_dump(
-            mode="json", **({"exclude": ignored} if "run_dir" in own else {"include": own})
-        )
+        used = set(type(params).model_fields) - ignored if "run_dir" in own else own
+        values = params.model_dump(mode="json", include=used)
         return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
 
     def _contents(self, values: dict[str, Any]) -> list[Any]:
