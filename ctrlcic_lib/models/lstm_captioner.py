@@ -21,7 +21,7 @@ from ctrlcic_lib.models.lstm_spec import PRECOMPUTED, LstmSpec
 from ctrlcic_lib.models.lstm_vocabulary import UNKNOWN, LstmVocabulary
 from ctrlcic_lib.models.spec import WEIGHTS
 
-CAPTION_BEAMS = 5
+CAPTION_BEAMS = 3  # Chosen on validation pictures: wider beams write shorter captions.
 LONGEST_GAP_WORDS = 6
 LOOP_WORDS = 3
 KEPT_STATES = 1024
