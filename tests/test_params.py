@@ -1,6 +1,7 @@
 import pkgutil
 import re
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -132,3 +133,15 @@ def test_a_thousand_steps_print_a_few_lines(monkeypatch, capsys):
     monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
     assert len(list(progress.in_batches(range(1000), 1, "Work"))) == 1000
     assert len(capsys.readouterr().out.splitlines()) == 11
+
+
+def test_every_file_of_the_library_is_packaged():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    data, packaged = settings["package-data"], set()
+    for package in (name for name in settings["packages"] if name.startswith("ctrlcic_lib")):
+        folder = ROOT / package.replace(".", "/")
+        packaged |= {
+            file for pattern in ["*.py", *data["*"], *data.get(package, [])] for file in folder.glob(pattern)
+        }
+    files = {file for file in ROOT.glob("ctrlcic_lib/**/[!.]*") if file.is_file() and file.suffix != ".pyc"}
+    assert files - packaged == set()
