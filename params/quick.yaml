@@ -1,4 +1,4 @@
-# The whole method on the bundled sample: no data to fetch, about ten minutes on two cores.
+# Both methods on the bundled sample: no data to fetch, 10 to 15 minutes on two cores.
 corpus: sample
 image_encoder: transformers:facebook/dinov2-small
 

@@ -132,6 +132,7 @@ def test_the_report_has_every_stage_and_invents_no_study(finished):
     assert [
         part for part in (*parts, "Simulated typists, not people", "no table 5") if part not in report
     ] == []
+    assert report.count('alt="A plot: Annotation"') == 2
     assert not (finished / "annotations").exists() and not (finished / "annotations.sqlite").exists()
 
 

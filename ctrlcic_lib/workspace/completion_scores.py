@@ -79,7 +79,7 @@ class CompletionScorer:
             if edit := make(sentence, self.run.params.seed):
                 with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
                     best = {name: own[row].complete(edit.left, edit.right) for name, own in scenes.items()}
-                lines = [("Typed", f"{edit.left}‸{edit.right}"), ("Final", edit.final)]
+                lines = [("Typed", f"{edit.left}∧{edit.right}"), ("Final", edit.final)]
                 lines += [(self.labels[name], "".join(found[:1])) for name, found in best.items()]
                 cards.append(caption_card(self.examples[row], [(label, [], text) for label, text in lines]))
                 cards[-1].text = []  # These models read no article.
