@@ -138,7 +138,7 @@ class Params(BaseModel):
         "abd_cap_word_infill",
     ]
     completer_width: Count = 96
-    completer_epochs: Count = 30
+    completer_epochs: Count = 90
     completer_batch_size: Count = 16
     completer_learning_rate: Annotated[float, Field(gt=0)] = 0.01
     completer_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
