@@ -1,9 +1,10 @@
 """A run's use of a server: its clients, and the test highlights that a model there selects."""
 
+import json
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.highlights.selection import with_selected_highlights
 from ctrlcic_lib.progress import in_batches
@@ -57,7 +58,11 @@ def scored_examples(run: Run) -> Selection:
 
 @lru_cache(maxsize=1)
 def _selected(run: Run) -> Selection:
-    return Selection(read_corpus(run.folder / "highlights/examples.jsonl"), None, 0, captioned=False)
+    """Only the highlights come from the saved corpus, whose paths to images break if the run folder moves."""
+    with (run.folder / "highlights/examples.jsonl").open(encoding="utf-8") as lines:
+        saved = zip(run.examples("test"), map(json.loads, lines), strict=True)
+        examples = [replace(example, highlight_sets=record["highlight_sets"]) for example, record in saved]
+    return Selection(examples, None, 0, captioned=False)
 
 
 def _stamp(run: Run) -> str:
