@@ -69,10 +69,11 @@ def time_steps() -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus")
-    parser.add_argument("--steps", default="2")
+    parser.add_argument("--steps", default="3")
+    parser.add_argument("--batch-size", type=int, default=load_params(PROFILE).batch_size)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, count = Path(name), load_params(PROFILE).batch_size
+        folder, count = Path(name), options.batch_size
         usable = (e for e in cc.read_corpus(options.corpus) if e.image and e.captions)
         batch = [replace(next(usable), split="train") for _ in range(count)]
         changes = {
@@ -80,6 +81,7 @@ def main() -> None:
             "backbone": random_long_t5(folder / "long_t5"),
             "image_encoder": random_clip(folder / "clip"),
             "max_steps": options.steps,
+            "batch_size": str(count),
         }
         run, steps = Run(load_params(PROFILE, list(changes.items()), folder / "run")), time_steps()
         preparation.encode_examples(batch[:1], run.params.image_encoder, run.device)  # Loads the model.
@@ -94,13 +96,11 @@ def main() -> None:
                 (time.perf_counter() - start) / count,
                 1000 * megabytes(run.folder / stage) / count,
             )
-            print(f"RESULT {stage}: {seconds:.1f} s and {size:.1f} kB an example")
+            print(f"{stage}: {seconds:.1f} s and {size:.1f} kB an example")
         scorer = None
         size = megabytes(models.train_method(run, "p_ctrl"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(
-            f"RESULT steps of {count}: {[round(s) for s in steps]} s; model {size:.0f} MB; peak {peak:.1f} GB"
-        )
+        print(f"steps of {count}: {[round(s) for s in steps]} s; model {size:.0f} MB; peak {peak:.1f} GB")
 
 
 if __name__ == "__main__":
