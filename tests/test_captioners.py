@@ -129,20 +129,32 @@ def test_weights_are_fixed_outside_the_section(trained):
     assert source.weights([0.25, 0.75]).tolist() == [1, 1, 1, 1, 1, 0.25, 0.75, 0.5, 0.5, 1]
 
 
-def test_fading_rescales_the_cache_to_the_unboosted_one(trained, astronaut):
+def test_a_boost_fades_once_its_phrase_has_been_said(trained, astronaut):
     captioner = trained("r_ctrl_boost")
     scene = captioner.prepare(astronaut)
 
-    def keys(spans, said):
+    def logprobs(spans, said):
         decoder = captioner._decoder([Request(scene, spans)])
-        decoder.read([0], [[0]])
         decoder.notice([said])
-        decoder.read([0], [[5]])
-        return decoder._cache.cross_attention_cache.layers[1].keys
+        decoder.read([0], [[0, 5]])
+        return decoder.logprobs
 
     spans = astronaut.locate(["Air Force"])
-    assert torch.allclose(keys(spans, "an Air Force"), keys([], ""), atol=1e-5)
-    assert not torch.allclose(keys(spans, "an Air"), keys([], ""), atol=1e-2)
+    assert torch.allclose(logprobs(spans, "an Air Force"), logprobs([], ""), atol=1e-5)
+    assert not torch.allclose(logprobs(spans, "an Air"), logprobs([], ""), atol=1e-2)
+
+
+@pytest.mark.parametrize("method", ["cic", "p_ctrl_vlm"])
+def test_tokens_taken_back_leave_no_trace(trained, astronaut, method):
+    captioner = trained(method)
+    requests = [Request(captioner.prepare(astronaut))]
+    start = captioner.after_article(requests) if method == "p_ctrl_vlm" else captioner._decoder(requests)
+    straight, roundabout = start.fork(), start.fork()
+    roundabout.read([0], [[5, 9, 8, 7]])
+    roundabout.unread(3)
+    roundabout.read([0], [[6]])
+    straight.read([0], [[5, 6]])
+    assert torch.allclose(roundabout.logprobs, straight.logprobs, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])

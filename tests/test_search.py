@@ -1,6 +1,7 @@
 """Search and completion over a model whose probabilities are known: a table of sentences."""
 
 import copy
+import random
 
 import pytest
 import torch
@@ -8,10 +9,11 @@ from transformers import AutoTokenizer
 
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
+from ctrlcic_lib.decoding.drafting import Drafting
 from ctrlcic_lib.decoding.guidance import Guided
 from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.rules import grounded, loops, restore_unknown
-from ctrlcic_lib.decoding.search import Goal
+from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.grounding import Grounding
 
@@ -24,7 +26,7 @@ class Sentences(Decoder):
         self.table = [
             ([*vocabulary.encode(" " + text), self.end], weight) for text, weight in weights.items()
         ]
-        self.rows = [list(prompt)]
+        self.rows, self.passes = [list(prompt)], []
         self.logprobs = self.next_logits(self.rows[0]).log_softmax(dim=0)[None]
 
     def next_logits(self, row):
@@ -37,7 +39,11 @@ class Sentences(Decoder):
     def fork(self):
         return copy.copy(self)
 
+    def unread(self, count):
+        self.rows = [row[:-count] for row in self.rows]
+
     def _logits(self, parents, tokens, mask, last_only):
+        self.passes.append(len(parents))
         before, width = [self.rows[parent] for parent in parents], tokens.shape[1]
         self.rows = [row + new for row, new in zip(before, tokens.tolist(), strict=True)]
         ends = range(1 - width, 1)
@@ -77,11 +83,35 @@ def test_an_invented_year_gives_way_to_the_next_best_caption(vocabulary):
 
 def test_guidance_favours_what_the_prompt_adds_but_forces_nothing(vocabulary):
     def caption(coat, strength):
-        prompted = Sentences(vocabulary, {"a helmet": 1 - coat, "a coat": coat})
-        plain = Sentences(vocabulary, {"a helmet": 1, "a coat": 1e-5})
-        return write_captions(Guided(prompted, plain, [lambda text: strength]), [Goal(0, 20)])[0][0]
+        table = {"x a helmet": 1 - coat, "x a coat": coat, "z a helmet": 1, "z a coat": 1e-5}
+        decoder = Sentences(vocabulary, table)
+        decoder.read([0, 0], [vocabulary.encode(" x"), vocabulary.encode(" z")])
+        return write_captions(Guided(decoder, [lambda text: strength]), [Goal(0, 20)])[0][0]
 
     assert [caption(0.2, 0), caption(0.2, 0.5), caption(0.001, 5)] == ["a helmet", "a coat", "a helmet"]
+
+
+def test_a_copied_caption_takes_under_half_the_passes_with_drafts(vocabulary):
+    sentence = "the first woman to pilot the Space Shuttle in 1995"
+    plain, drafted = (Sentences(vocabulary, {sentence: 1}) for _ in range(2))
+    source = vocabulary.encode(f"She was {sentence}, and retired.")
+    for decoder in (plain, Drafting(drafted, [source])):
+        assert write_captions(decoder, [Goal(0, 60)]) == [[sentence]]
+    assert len(drafted.passes) < len(plain.passes) / 2
+
+
+def test_drafts_right_or_wrong_change_no_caption(vocabulary):
+    rng, words = random.Random(0), ["a", "cat", "coat", "on", "wall", "helmet"]
+
+    def sentence():
+        return " ".join(rng.sample(words, rng.randint(2, 6)))
+
+    for _ in range(20):
+        table = {sentence(): rng.random() for _ in range(3)}
+        source = vocabulary.encode(" " + " ".join([sentence(), *table]))
+        goals = [Goal(0, 30, rng.choice([1, 1, 2])) for _ in range(rng.choice([1, 1, 2]))]
+        expected = search(Sentences(vocabulary, table), goals)
+        assert search(Drafting(Sentences(vocabulary, table), [source]), goals) == expected
 
 
 def test_a_loop_gives_way_to_the_next_best_caption(vocabulary):

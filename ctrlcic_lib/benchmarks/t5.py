@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
 from typing import Any
 
 import torch
@@ -19,28 +18,25 @@ from ctrlcic_lib.models.t5_input import T5Layout
 from ctrlcic_lib.models.t5_network import T5Network
 from ctrlcic_lib.pretrained import load_pretrained, pick_device
 from ctrlcic_lib.text import Span
-from ctrlcic_lib.training.data import IGNORED, Batches
+from ctrlcic_lib.training.data import IGNORED, Batches, source_and_target_length
 
 SOURCE_TOKENS, TARGET_TOKENS = 512, 192  # What the authors pad to.
+Case = tuple[Example, list[list[Span]]]
 Job = tuple[str, list[int], list[int], int]  # Backbone, source tokens, caption lengths, encoder passes.
 
 
-def captions(
-    model: str, device: str, example: Example, sets: Sequence[list[Span]], repeats: int
-) -> Iterator[Callable[[], Job]]:
+def captions(model: str, device: str, cases: Sequence[Case]) -> Iterator[Callable[[], Job]]:
     """From the text to a caption for each set."""
     captioner: Any = load_captioner(model, device=device)
-    example = replace(example, image=None)
 
-    def write() -> Job:
-        lengths = [
-            len(captioner.vocabulary.encode(text)) + 1 for text in captioner.prepare(example).captions(sets)
-        ]
+    def write(example: Example, sets: list[list[Span]]) -> Job:
+        written = captioner.prepare(replace(example, image=None)).captions(sets)
+        lengths = [len(captioner.vocabulary.encode(text)) + 1 for text in written]
         source = list(captioner.layout.read(example).tokens)
         return captioner.spec.backbone, source, lengths, 2 if captioner.predictor else 1
 
-    write()
-    return iter([write] * repeats)
+    write(Example(section_text="A text to warm up on."), [[]])
+    return (partial(write, *case) for case in cases)
 
 
 def padded_one_by_one(device: str, jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
@@ -84,17 +80,15 @@ def ctranslate2_int8(jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
     return (partial(translate, *job[1:3]) for job in jobs)
 
 
-def training_steps(params: Params, examples: Sequence[Example], padded: bool) -> Iterator[Callable[[], None]]:
-    """The same batches either way, with sections of up to 512 tokens."""
+def training_steps(
+    params: Params, examples: Sequence[Example], source_tokens: int, padded: bool
+) -> Iterator[Callable[[], None]]:
     from transformers import AutoTokenizer
 
-    device, layout = (
-        pick_device(params.device),
-        T5Layout(Vocabulary(AutoTokenizer.from_pretrained(params.backbone)), SOURCE_TOKENS),
-    )
-    network = T5Network(ModelSpec("cic", params.backbone, SOURCE_TOKENS, TARGET_TOKENS, params.lora_rank)).to(
-        device
-    )
+    device = pick_device(params.device)
+    layout = T5Layout(Vocabulary(AutoTokenizer.from_pretrained(params.backbone)), source_tokens)
+    spec = ModelSpec("cic", params.backbone, source_tokens, TARGET_TOKENS, params.lora_rank)
+    network = T5Network(spec).to(device)
     optimiser, items = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad]), []
     for example in examples:
         target = [*layout.vocabulary.encode(example.captions[0]), layout.end][:TARGET_TOKENS]
@@ -102,7 +96,7 @@ def training_steps(params: Params, examples: Sequence[Example], padded: bool) ->
             {"tokens": layout.read(example).tokens, "decoder_tokens": [0, *target[:-1]], "labels": target}
         )
     batches = Batches(
-        items.__getitem__, [len(item["labels"]) for item in items], params.batch_size, params.seed
+        items.__getitem__, list(map(source_and_target_length, items)), params.batch_size, params.seed
     )
 
     def step(batch: dict[str, torch.Tensor]) -> None:
@@ -114,7 +108,6 @@ def training_steps(params: Params, examples: Sequence[Example], padded: bool) ->
         optimiser.zero_grad()
 
     step({name: values[:1] for name, values in batches[0].items()})
-    # Batches are sorted by length within pools, so the first few would all be short.
-    stride = max(len(batches) // params.benchmark_repeats, 1)
-    rows = islice(cycle(range(stride // 2, len(batches), stride)), params.benchmark_repeats)
-    return (partial(step, batches[row]) for row in rows)
+    # Batches are sorted by length, so the timed ones are spread evenly from the shortest to the longest.
+    steps = params.benchmark_repeats
+    return (partial(step, batches[int((row + 0.5) * len(batches) / steps)]) for row in range(steps))

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.example import Example
+from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models import vlm_prompts
 from ctrlcic_lib.models.loading import load_captioner
 from ctrlcic_lib.models.vlm_network import VisionLanguageNetwork
@@ -16,46 +17,53 @@ BASELINE_CHARACTERS = 2000
 Job = tuple[str, list[str], str, int, int]  # Backbone, phrases, typed text, beams, tokens to write.
 
 
-def _ready(model: str, device: str, example: Example) -> tuple[Any, Any]:
-    captioner: Any = load_captioner(model, device=device)
-    scene = captioner.prepare(example)
-    scene.caption()
-    scene.complete("A")
-    return captioner, scene
+def _scenes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Any]:
+    """Each as a user has it after a first answer."""
+    captioner = load_captioner(model, device=device)
+    for example in examples:
+        scene = captioner.prepare(example)
+        scene.caption()
+        yield scene
 
 
-def further_highlights(
-    model: str, device: str, example: Example, sets: Sequence[list[Span]]
-) -> Iterator[Callable[[], Job]]:
-    captioner, scene = _ready(model, device, example)
+def further_highlights(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
+    def caption(scene: Any, spans: list[Span]) -> Job:
+        network = scene.captioner.network
+        return (
+            network.backbone,
+            scene.example.phrases(spans),
+            "",
+            1,
+            len(network.answer(scene.caption(spans))),
+        )
 
-    def caption(spans: list[Span]) -> Job:
-        length = len(captioner.network.answer(scene.caption(spans)))
-        return captioner.network.backbone, example.phrases(spans), "", 1, length
-
-    return (partial(caption, spans) for spans in sets)
-
-
-def keystrokes(
-    model: str, device: str, example: Example, typed: Sequence[str]
-) -> Iterator[Callable[[], Job]]:
-    captioner, scene = _ready(model, device, example)
-
-    def suggest(left: str) -> Job:
-        added = (captioner.vocabulary.encode(sentence[len(left) :]) for sentence in scene.complete(left))
-        return captioner.network.backbone, [], left, 5, max(map(len, added), default=0) + 1
-
-    return (partial(suggest, left) for left in typed)
+    for turn, scene in enumerate(_scenes(model, device, examples)):
+        sets = highlight_sets(scene.example, 1)
+        yield partial(caption, scene, sets[turn % len(sets)])
 
 
-def generate_afresh(device: str, example: Example, jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
-    network = VisionLanguageNetwork(
-        jobs[0][0], None
-    )  # Only for its model in fp32, and its one-tile processor.
+def keystrokes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
+    def suggest(scene: Any, left: str) -> Job:
+        added = (
+            scene.captioner.vocabulary.encode(sentence[len(left) :]) for sentence in scene.complete(left)
+        )
+        return scene.captioner.network.backbone, [], left, 5, max(map(len, added), default=0) + 1
+
+    for turn, scene in enumerate(_scenes(model, device, examples)):
+        if turn == 0:
+            scene.complete("A")  # The first completion of all builds an index of the vocabulary.
+        caption = scene.example.captions[0]
+        yield partial(suggest, scene, caption[: len(caption) * (turn % 3 + 1) // 4])
+
+
+def generate_afresh(
+    device: str, examples: Sequence[Example], jobs: Sequence[Job]
+) -> Iterator[Callable[[], None]]:
+    network = VisionLanguageNetwork(jobs[0][0], None)  # For its fp32 model and its one-tile processor.
     model, processor = network.model.to(pick_device(device)), network.processor
     model.generate(**processor.tokenizer("A", return_tensors="pt").to(model.device), max_new_tokens=2)
 
-    def generate(phrases: list[str], typed: str, beams: int, length: int) -> None:
+    def generate(example: Example, phrases: list[str], typed: str, beams: int, length: int) -> None:
         text = f"{example.section_text[:BASELINE_CHARACTERS]}\n{vlm_prompts.caption_task(phrases)}"
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
         prompt = processor.apply_chat_template([turn], add_generation_prompt=True) + f" {typed}".rstrip()
@@ -65,4 +73,4 @@ def generate_afresh(device: str, example: Example, jobs: Sequence[Job]) -> Itera
             **inputs.to(model.device), num_beams=beams, num_return_sequences=beams, do_sample=False, **lengths
         )
 
-    return (partial(generate, *job[1:]) for job in jobs)
+    return (partial(generate, example, *job[1:]) for example, job in zip(examples, jobs, strict=True))

@@ -28,6 +28,10 @@ class Decoder(ABC):
         """Hook: `texts` is what each row will have written after the coming step."""
         return None
 
+    def unread(self, count: int) -> None:
+        """Hook, for drafting: take back the last `count` tokens of every row."""
+        raise NotImplementedError
+
     @torch.no_grad()
     def read(self, parents: list[int], rows: Sequence[Sequence[int]]) -> None:
         tokens, mask = pad(rows, left=True, device=self.device)

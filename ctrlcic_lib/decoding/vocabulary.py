@@ -1,7 +1,7 @@
 """A tokeniser as the rest of the library needs it: text stays text, and offsets come along."""
 
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
@@ -17,6 +17,8 @@ class Vocabulary:
         added = {token for token, spec in tokenizer.added_tokens_decoder.items() if spec.special}
         self.special: set[int] = set(tokenizer.all_special_ids) | added
         self.unknown: int | None = tokenizer.unk_token_id
+        # Each highlight of a section asks for the section's tokens again.
+        self._tokenised = lru_cache(maxsize=64)(self._tokenise)
         self._size = len(tokenizer)
         self._anchor = self.encode("a")
         self._anchor_length = len(self._decode(self._anchor))
@@ -29,6 +31,10 @@ class Vocabulary:
 
     def encode_with_spans(self, text: str) -> tuple[list[int], list[Span]]:
         """Tokens and the characters that each covers. A marker typed by a user never acts as one."""
+        tokens, spans = self._tokenised(text)
+        return list(tokens), list(spans)
+
+    def _tokenise(self, text: str) -> tuple[list[int], list[Span]]:
         encoded = self.tokenizer(
             text,
             add_special_tokens=False,

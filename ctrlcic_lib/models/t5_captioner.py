@@ -12,6 +12,7 @@ from ctrlcic_lib.data.features import image_vector
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
+from ctrlcic_lib.decoding.drafting import Drafting
 from ctrlcic_lib.decoding.guidance import Guided, Strength
 from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.rules import restore_unknown
@@ -23,7 +24,7 @@ from ctrlcic_lib.models.base import Captioner, Request, Scene
 from ctrlcic_lib.models.linear import speed_up_decoding
 from ctrlcic_lib.models.methods import PREFIX_TOKENS, T5_METHODS
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
-from ctrlcic_lib.models.t5_decoder import T5Decoder, Weigh
+from ctrlcic_lib.models.t5_decoder import Projected, T5Decoder, Weigh
 from ctrlcic_lib.models.t5_input import T5Input, T5Layout
 from ctrlcic_lib.models.t5_network import T5Network, WeightPredictor
 from ctrlcic_lib.pretrained import fetching
@@ -38,6 +39,7 @@ GUIDANCE = 0.5  # P-Ctrl's default strength. All three were chosen on validation
 class _Encoded:
     source: T5Input
     states: Tensor  # [position, width]
+    projected: Projected
     weights: np.ndarray | None  # R-Ctrl's, as predicted.
 
 
@@ -91,16 +93,10 @@ class T5Captioner(Captioner):
             Goal(row, self.spec.caption_tokens, request.k, request.required, markers=unknown)
             for row, request in enumerate(requests)
         ]
-        decoder: Decoder = self._decoder(requests)
-        rows, prompts = list(range(len(requests))), self._prompts(requests)
-        decoder.read(rows, prompts)
-        is_guided = self.adaptive and self.method.control == "prefix"
-        if is_guided and any(request.spans and self._strength(request) for request in requests):
-            plain = self._decoder(requests)
-            plain.read(rows, [prompts[0][:1] + self.layout.prefix([])] * len(rows))
-            decoder = Guided(decoder, plain, [self._guidance(request) for request in requests])
         return write_captions(
-            decoder, goals, lambda row, text: restore_unknown(text, requests[row].scene.example.context)
+            self._prompted(requests),
+            goals,
+            lambda row, text: restore_unknown(text, requests[row].scene.example.context),
         )
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
@@ -153,7 +149,10 @@ class T5Captioner(Captioner):
             if self.predictor:
                 predicted = self.predictor.logits(*inputs)[0].sigmoid().cpu().numpy()
                 weights = source.weights(predicted[source.section].clip(min=1e-3))
-            memory.windows[source] = _Encoded(source, self.network.encode(*inputs)[0], weights)
+            states = self.network.encode(*inputs)[0]
+            memory.windows[source] = _Encoded(
+                source, states, Projected.of(self.network.model, states), weights
+            )
         return memory.windows[source]
 
     def _encoded(self, request: Request) -> _Encoded:
@@ -166,6 +165,20 @@ class T5Captioner(Captioner):
             )
         return self._window(request.scene.encoded, source)
 
+    def _prompted(self, requests: Sequence[Request]) -> Decoder:
+        """A decoder that is about to write each request's caption."""
+        prompts, copies = self._prompts(requests), 1
+        is_guided = self.adaptive and self.method.control == "prefix"
+        if is_guided and any(request.spans and self._strength(request) for request in requests):
+            prompts, copies = prompts + [prompts[0][:1] + self.layout.prefix([])] * len(requests), 2
+        decoder = self._decoder(requests)
+        decoder.read(list(range(len(requests))) * copies, prompts)
+        if copies == 2:
+            return Guided(decoder, [self._guidance(request) for request in requests])
+        if self.predictor:  # Its weights may change with each token, which would outdate a draft.
+            return decoder
+        return Drafting(decoder, [self._encoded(request).source.tokens for request in requests])
+
     def _decoder(self, requests: Sequence[Request], typed: tuple[str, str] = ("", "")) -> T5Decoder:
         encoded = [self._encoded(request) for request in requests]
         weigh = (
@@ -173,7 +186,7 @@ class T5Captioner(Captioner):
             if self.predictor
             else None
         )
-        return T5Decoder(self.network.model, self.vocabulary, [one.states for one in encoded], weigh)
+        return T5Decoder(self.network.model, self.vocabulary, [one.projected for one in encoded], weigh)
 
     def _strength(self, request: Request) -> float:
         return (self.default_strength or 0.0) if request.strength is None else request.strength

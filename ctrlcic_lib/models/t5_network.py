@@ -4,7 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.models.t5_decoder import FAMILIES
 from ctrlcic_lib.models.t5_input import IMAGE_POSITION
 from ctrlcic_lib.models.trainable import Trainable, add_lora
 from ctrlcic_lib.pretrained import load_pretrained
@@ -13,7 +15,12 @@ from ctrlcic_lib.pretrained import load_pretrained
 def _load_backbone(spec: ModelSpec) -> Any:
     from transformers import AutoModelForSeq2SeqLM
 
-    return load_pretrained(AutoModelForSeq2SeqLM, spec.backbone)
+    model = load_pretrained(AutoModelForSeq2SeqLM, spec.backbone)
+    if (family := model.config.model_type) not in FAMILIES:
+        raise InputError(
+            f"The backbone {spec.backbone} is a {family} model. Use one of: {', '.join(FAMILIES)}."
+        )
+    return model
 
 
 def _projection(spec: ModelSpec, width: int) -> nn.Module:

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from ctrlcic_lib.decoding.captions import write_captions
+from ctrlcic_lib.decoding.drafting import Drafting
 from ctrlcic_lib.decoding.rules import grounded, quoting
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.grounding import Grounding, subject_of
@@ -81,14 +82,17 @@ class VisionLanguageController(VisionLanguageCaptioner):
         return proposals
 
     def _relate(self, requests: list[Request]) -> list[list[str]]:
-        prompts, goals = [], []
+        prompts, sources, goals = [], [], []
         for row, request in enumerate(requests):
             example, subject = request.scene.example, request.scene.encoded.readings[0].subject
             task = vlm_prompts.relation_task(example, subject, request.spans, self.vocabulary, shorten=True)
             prompts.append(self.network.question(task))
+            sources.append(self.network.answer(f"{subject}.")[:-1] + prompts[-1])
             rule = quoting(Grounding(f"{example.context} {subject} {' '.join(request.phrases)}"))
             goals.append(Goal(row, self.caption_tokens, request.k, request.required, rule=rule))
-        decoder = VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts)
+        decoder = Drafting(
+            VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts), sources
+        )
 
         def tidy(row: int, caption: str) -> str:
             return _as_one_sentence(caption, requests[row])

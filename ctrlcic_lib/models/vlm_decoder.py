@@ -22,6 +22,9 @@ class VisionLanguageDecoder(Decoder):
     def fork(self) -> "VisionLanguageDecoder":
         return copy.copy(self)  # `_logits` replaces the prefix and never changes the old one.
 
+    def unread(self, count: int) -> None:
+        self._prefix = self._prefix.without_last(count)
+
     def _logits(self, parents: list[int], tokens: Tensor, mask: Tensor, last_only: bool) -> Tensor:
         self._prefix = self._prefix.rows(parents)
         states = self.network.read(self._prefix, tokens, mask)

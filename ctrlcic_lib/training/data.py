@@ -14,6 +14,7 @@ from ctrlcic_lib.highlights.relevance import ScoreTable
 from ctrlcic_lib.tensors import pad
 
 IGNORED = -100  # The label that cross-entropy leaves out.
+SOURCE_BUCKET = 128  # Tokens.
 Item = dict[str, Any]
 
 
@@ -46,13 +47,18 @@ def collate(items: Sequence[Item]) -> dict[str, torch.Tensor]:
     return batch
 
 
+def source_and_target_length(item: Item) -> tuple[int, int]:
+    """The source's is coarse, so that the target's still has a say in what is batched together."""
+    return (len(item["tokens"]) - 1) // SOURCE_BUCKET, len(item.get("labels", ()))
+
+
 class Batches:
     """Fixed batches of items of like length, so that little is padding and a resumed run sees the same ones."""
 
     def __init__(
         self,
         item: Callable[[int], Item],
-        lengths: Sequence[int],
+        lengths: Sequence[int] | Sequence[tuple[int, int]],
         size: int,
         seed: int,
         collate: Callable[[Sequence[Item]], dict[str, torch.Tensor]] = collate,
@@ -62,7 +68,7 @@ class Batches:
         order = [
             index
             for start in range(0, len(order), pool)
-            for index in sorted(order[start : start + pool], key=lengths.__getitem__)
+            for index in sorted(order[start : start + pool], key=lambda index: lengths[index])
         ]
         self._batches = [order[start : start + size] for start in range(0, len(order), size)]
 

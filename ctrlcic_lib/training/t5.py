@@ -1,5 +1,6 @@
 """Training one T5 method, or the weight predictor, into a model folder."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
 from ctrlcic_lib.models.t5_input import T5Layout
 from ctrlcic_lib.models.t5_network import T5Network, WeightPredictor
 from ctrlcic_lib.pretrained import fetching
-from ctrlcic_lib.training.data import Batches, TrainingData
+from ctrlcic_lib.training.data import Batches, Item, TrainingData, source_and_target_length
 from ctrlcic_lib.training.loop import fit
 from ctrlcic_lib.training.t5_recipes import T5Recipes
 
@@ -41,18 +42,15 @@ def train_t5(
     recipes, indices = recipes_for(data, params), range(len(data.pairs))
 
     network: T5Network | WeightPredictor
+    item: Callable[[int], Item]
     if method == PREDICTOR:
         network, file, max_steps = WeightPredictor(spec), PREDICTOR_WEIGHTS, params.predictor_max_steps
         torch.nn.init.constant_(network.head.bias, torch.tensor(recipes.mean_weight).logit().item())
-        batches = Batches(
-            recipes.predictor_item, [0] * len(indices), params.predictor_batch_size, params.seed
-        )
+        item, size = recipes.predictor_item, params.predictor_batch_size
     else:
         network, file, max_steps = T5Network(spec), WEIGHTS, params.max_steps
-        item = partial(recipes.captioner_item, method)
-        batches = Batches(
-            item, [len(item(index)["labels"]) for index in indices], params.batch_size, params.seed
-        )
+        item, size = partial(recipes.captioner_item, method), params.batch_size
+    batches = Batches(item, [source_and_target_length(item(index)) for index in indices], size, params.seed)
     if start:
         network.load_weights(start / file, may_lack=("projection.",))
     if max_steps and start:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 import pandas as pd
 import torch
@@ -21,6 +21,7 @@ from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.evaluation.tables import Table
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.methods import COMPLETERS
+from ctrlcic_lib.text import Span
 from ctrlcic_lib.workspace import completers, models, preparation
 from ctrlcic_lib.workspace.run import Run
 from ctrlcic_lib.workspace.sources import locate_model
@@ -41,44 +42,36 @@ class Benchmarks:
             raise InputError(
                 "The benchmarks need a test example with an image, a caption and a section of text."
             )
-        # The baseline reads 2,000 characters, so the section nearest to that length is the fair one.
-        self.example = min(
-            usable, key=lambda e: abs(len(e.section_text) - vision_language.BASELINE_CHARACTERS)
-        )
-        self.sets = highlight_sets(self.example, 1)
+        # The baseline reads 2,000 characters, so the sections nearest to that length are the fair ones.
+        usable.sort(key=lambda e: abs(len(e.section_text) - vision_language.BASELINE_CHARACTERS))
+        self.examples = list(islice(cycle(usable), self.repeats))
 
     def ready_model(self) -> Table:
-        model, example, caption = locate_model(self.run.params.model), self.example, self.example.captions[0]
-        typed = [caption[: len(caption) * (step + 1) // (self.repeats + 1)] for step in range(self.repeats)]
-        work: dict[str, tuple[Any, Any]] = {
-            "A further highlight": (
-                vision_language.further_highlights,
-                list(islice(cycle(self.sets), self.repeats)),
-            ),
-            "Five suggestions after a keystroke": (vision_language.keystrokes, typed),
-        }
-        rows = {}
-        for label, (contender, cases) in work.items():
-            ours = measure(contender, model, self.device, example, cases)
+        model, rows = locate_model(self.run.params.model), {}
+        for label, contender in {
+            "A further highlight": vision_language.further_highlights,
+            "Five suggestions after a keystroke": vision_language.keystrokes,
+        }.items():
+            ours = measure(contender, model, self.device, self.examples)
             rows[label] = _row(
-                ours, measure(vision_language.generate_afresh, self.device, example, ours.results)
+                ours, measure(vision_language.generate_afresh, self.device, self.examples, ours.results)
             )
-        baseline = (
-            f"Baseline: `generate` in fp32, on one tile and {len(example.section_text[:2000]):,} characters."
-        )
+        read = fmean(len(e.section_text[: vision_language.BASELINE_CHARACTERS]) for e in self.examples)
+        baseline = f"Baseline: `generate` in fp32, on one tile and {read:,.0f} characters on average."
         return self._table("The ready model", rows, baseline)
 
     def controllers(self) -> Table:
-        example, rows, notes = self.example, {}, "Baseline: padded to 512, one at a time, encoded each time."
+        rows, notes = {}, "Baseline: padded to 512, one at a time, encoded each time."
+        cases = [(example, highlight_sets(example, 1)) for example in self.examples]
+        highlights = fmean(len(sets) for _, sets in cases)
         for method, label in _CONTROLLERS.items():
-            ours = measure(
-                t5.captions, self._controller(method), self.device, example, self.sets, self.repeats
-            )
-            rows[f"{len(self.sets)} highlights, {label}"] = _row(
+            ours = measure(t5.captions, self._controller(method), self.device, cases)
+            rows[f"{highlights:.2g} highlights, {label}"] = _row(
                 ours, measure(t5.padded_one_by_one, self.device, ours.results)
             )
         if find_spec("ctranslate2"):
-            ours = measure(t5.captions, self._controller("p_ctrl_phrase"), "cpu", example, [[]], self.repeats)
+            plain = [(example, [list[Span]()]) for example in self.examples]
+            ours = measure(t5.captions, self._controller("p_ctrl_phrase"), "cpu", plain)
             rows["One plain caption, against CTranslate2 int8"] = _row(
                 ours, measure(t5.ctranslate2_int8, ours.results)
             )
@@ -90,13 +83,16 @@ class Benchmarks:
     def training(self) -> Table:
         params = self.run.params
         examples = [e for e in self.run.examples("test")[: 16 * params.batch_size] if e.captions]
-        ours, padded = (
-            measure(t5.training_steps, params, examples, is_padded) for is_padded in (False, True)
-        )
-        label = f"A step of {min(params.batch_size, len(examples))} examples"
-        return self._table(
-            "Training", {label: _row(ours, padded)}, "Baseline: the same batches, padded to 512 and 192."
-        )
+        size = min(params.batch_size, len(examples))
+        examples = examples[: len(examples) // size * size]  # Whole batches, so that all steps are alike.
+        padded = measure(t5.training_steps, params, examples, t5.SOURCE_TOKENS, True)
+        rows = {
+            f"A step of {size} examples, reading up to {tokens} tokens": _row(
+                measure(t5.training_steps, params, examples, tokens, False), padded
+            )
+            for tokens in sorted({params.context_tokens, t5.SOURCE_TOKENS})
+        }
+        return self._table("Training", rows, "Baseline: padded to 512 and 192.")
 
     def growth(self) -> Table:
         """Reading a corpus, scoring it and starting to train on it, at one size and at ten times that."""
@@ -131,7 +127,9 @@ class Benchmarks:
         return str(folder) if folder.exists() else method
 
     def _table(self, title: str, rows: dict[str, Row], note: str, spread: bool = True) -> Table:
-        method = [f"Medians of {self.repeats}, with the least and most in brackets."] * spread
+        method = [
+            f"Medians of {self.repeats}, with the least and most in brackets. The ratio is of the totals."
+        ] * spread
         return Table(title, pd.DataFrame.from_dict(rows, "index"), notes=[note, *method, hardware(self.run)])
 
 
@@ -173,7 +171,7 @@ def _row(ours: Timing, baseline: Timing) -> Row:
     return {
         "Ours, s": seconds(ours),
         "Baseline, s": seconds(baseline),
-        "Times faster": f"{baseline.median / ours.median:.1f}",
+        "Times faster": f"{sum(baseline.seconds) / sum(ours.seconds):.1f}",
         "Ours, peak GB": _gigabytes(ours),
         "Baseline, peak GB": _gigabytes(baseline),
     }

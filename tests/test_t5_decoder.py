@@ -1,0 +1,54 @@
+"""Our decoding pass against transformers' own, in each T5 family."""
+
+import pytest
+import torch
+import transformers as hf
+
+import ctrlcic_lib as cc
+from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.models.t5_decoder import FAMILIES, Projected, T5Decoder
+from ctrlcic_lib.models.t5_network import T5Network
+
+SIZES = {"vocab_size": 30, "d_model": 24, "d_kv": 5, "d_ff": 16, "num_heads": 3, "num_layers": 2}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+@torch.no_grad()
+def test_rows_that_share_sources_get_the_models_own_probabilities(tiny, family, tied, weighted):
+    torch.manual_seed(0)
+    config = hf.AutoConfig.for_model(family, tie_word_embeddings=tied, **SIZES)
+    model = hf.AutoModelForSeq2SeqLM.from_config(config).eval()
+    short, long = torch.randn(4, 24), torch.randn(9, 24)
+    sources = {states: Projected.of(model, states) for states in (short, long)}
+    rows = [long, short, long]
+    weights = [torch.rand(len(states)) * 2 if weighted else torch.ones(len(states)) for states in rows]
+    weigh = [lambda caption, row=row: row for row in weights] if weighted else None
+
+    def expected(row, tokens):
+        states = (rows[row] * weights[row][:, None])[None]
+        outputs = model(encoder_outputs=(states,), decoder_input_ids=torch.tensor([tokens]), use_cache=False)
+        return outputs.logits[0].log_softmax(dim=1)
+
+    vocabulary = Vocabulary(hf.AutoTokenizer.from_pretrained(tiny("t5")))
+    decoder = T5Decoder(model, vocabulary, [sources[states] for states in rows], weigh)
+    prompts, parents = [[0], [0, 4, 5], [0, *range(3, 25)]], [2, 1, 0, 2]
+    decoder.read([0, 1, 2], prompts)
+    decoder.notice([""] * len(parents))
+    decoder.read(parents, [[6], [7], [8], [9]])
+    for row, parent in enumerate(parents):
+        assert torch.allclose(
+            decoder.logprobs[row], expected(parent, [*prompts[parent], 6 + row])[-1], atol=1e-4
+        )
+    later = expected(1, [*prompts[1], 7, 3, 4]).numpy()
+    assert decoder.score([1, 1], [[3, 4], [3]]) == pytest.approx(
+        [later[-3, 3] + later[-2, 4], later[-3, 3]], abs=1e-4
+    )
+
+
+def test_a_backbone_of_another_family_is_refused_before_training(tmp_path):
+    hf.UMT5ForConditionalGeneration(hf.UMT5Config(**SIZES)).save_pretrained(tmp_path)
+    with pytest.raises(cc.InputError, match="is a umt5 model"):
+        T5Network(ModelSpec("cic", str(tmp_path), 32, 8, 2))
