@@ -100,6 +100,18 @@ def test_a_copied_caption_takes_under_half_the_passes_with_drafts(vocabulary):
     assert len(drafted.passes) < len(plain.passes) / 2
 
 
+def test_a_guided_caption_is_drafted_once_guidance_has_ended(vocabulary):
+    sentence = "a coat of the first woman to pilot the Space Shuttle"
+    table = {"x a helmet": 0.8, f"x {sentence}": 0.2, "z a helmet": 1, "z a coat": 1e-5}
+    plain, drafted = (Sentences(vocabulary, table) for _ in range(2))
+    for decoder in (plain, drafted):
+        decoder.read([0, 0], [vocabulary.encode(" x"), vocabulary.encode(" z")])
+    for decoder in (plain, Drafting(drafted, [vocabulary.encode(f" {sentence}")] * 2)):
+        guided = Guided(decoder, [lambda text: 0 if "coat" in text else 0.5])
+        assert write_captions(guided, [Goal(0, 60)]) == [[sentence]]
+    assert len(drafted.passes) < len(plain.passes)
+
+
 def test_drafts_right_or_wrong_change_no_caption(vocabulary):
     rng, words = random.Random(0), ["a", "cat", "coat", "on", "wall", "helmet"]
 

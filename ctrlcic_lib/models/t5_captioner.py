@@ -173,11 +173,10 @@ class T5Captioner(Captioner):
             prompts, copies = prompts + [prompts[0][:1] + self.layout.prefix([])] * len(requests), 2
         decoder = self._decoder(requests)
         decoder.read(list(range(len(requests))) * copies, prompts)
-        if copies == 2:
-            return Guided(decoder, [self._guidance(request) for request in requests])
         if self.predictor:  # Its weights may change with each token, which would outdate a draft.
             return decoder
-        return Drafting(decoder, [self._encoded(request).source.tokens for request in requests])
+        drafting = Drafting(decoder, [self._encoded(request).source.tokens for request in requests] * copies)
+        return Guided(drafting, list(map(self._guidance, requests))) if copies == 2 else drafting
 
     def _decoder(self, requests: Sequence[Request], typed: tuple[str, str] = ("", "")) -> T5Decoder:
         encoded = [self._encoded(request) for request in requests]
