@@ -8,6 +8,7 @@ import regex
 from ctrlcic_lib.text import STOP_WORDS, Span, sentence_spans
 
 _TERM = regex.compile(r"\p{N}+(?:[.,]\p{N}+)*|[\p{L}\p{M}]+")
+_MARK_OR_COMMA = regex.compile(r"\p{M}|,")
 _AFTER_SUBJECT = regex.compile(
     r"[,;:(—]|(?<!\b\p{Lu}|\bSt|\bMt|\bDr|\bNo)\.(?:\s|$)| [-–] "
     r"|(?: (?:\p{Ll}{2,}[^e\W]ed|taken|held|seen|shown|built|made)(?: \p{Ll}+ly)?)?"
@@ -16,7 +17,7 @@ _AFTER_SUBJECT = regex.compile(
 
 
 def _fold(term: str) -> str:
-    return regex.sub(r"\p{M}|,", "", unicodedata.normalize("NFKD", term)).casefold()
+    return _MARK_OR_COMMA.sub("", unicodedata.normalize("NFKD", term)).casefold()
 
 
 class Grounding:
@@ -43,7 +44,7 @@ class Grounding:
 
         A capital that opens a sentence marks a name only where another follows it.
         """
-        missing = []
+        missing, sentences = [], sentence_spans(caption)
         for term in _TERM.finditer(caption):
             is_candidate = term[0][0].isnumeric() or (
                 term[0][0].isupper() and term[0].lower() not in STOP_WORDS
@@ -54,7 +55,7 @@ class Grounding:
                 continue
             opens = any(
                 not _TERM.search(caption[s.start : term.start()]) and s.overlaps(term.span())
-                for s in sentence_spans(caption)
+                for s in sentences
             )
             if term[0][0].isnumeric() or not opens or regex.match(r" \p{Lu}", caption[term.end() :]):
                 missing.append(Span(*term.span()))

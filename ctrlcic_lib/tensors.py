@@ -21,3 +21,16 @@ def pad(
 
     values = torch.tensor([fill(row, value) for row in rows], device=device)
     return values, torch.tensor([fill([1] * len(row), 0) for row in rows], device=device)
+
+
+def seating(group_of: Sequence[int], groups: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """The rows of each group as [group, seat], and where each row sits in that grid when it is flat.
+
+    Row 0 fills the empty seats.
+    """
+    rows_of: list[list[int]] = [[] for _ in range(groups)]
+    for row, group in enumerate(group_of):
+        rows_of[group].append(row)
+    members = pad(rows_of, device=device)[0]
+    seats = [group * members.shape[1] + rows_of[group].index(row) for row, group in enumerate(group_of)]
+    return members, torch.tensor(seats, device=device)

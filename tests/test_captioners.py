@@ -176,6 +176,23 @@ def test_cached_reading_gives_the_logits_of_the_models_own_forward_pass(tiny, as
     assert "helmet" in captioner.prepare(astronaut).caption(["helmet"], require=True)
 
 
+@pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])
+def test_beams_that_share_a_prefix_see_only_their_own_past(tiny, astronaut, family):
+    from ctrlcic_lib.models.vlm_decoder import VisionLanguageDecoder
+
+    network, rng = cc.load_captioner(f"zero_shot:{tiny(family)}").network, random.Random(0)
+    prefixes = [network.opening(None), network.opening(load_image(astronaut.image)), network.opening(None)]
+    rows = list(zip(prefixes, [[5, 6, 7], [8], [9, 5]], strict=True))
+    decoder = VisionLanguageDecoder(network, prefixes, [tokens for _, tokens in rows])
+    for parents in ([0, 1, 1, 1, 2], [4, 3, 1, 0, 0], [1, 0, 2, 1], [3, 2], [1]):
+        added = [rng.choices(range(5, 20), k=rng.randint(1, 3)) for _ in parents]
+        decoder.read(parents, added)
+        rows = [(rows[row][0], rows[row][1] + new) for row, new in zip(parents, added, strict=True)]
+        for (prefix, tokens), logprobs in zip(rows, decoder.logprobs, strict=True):
+            alone = network.logits(network.read(prefix.rows([0]), *pad([tokens])))[0, -1]
+            assert torch.allclose(logprobs, alone.log_softmax(dim=0), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("kind", "prefix"), [("dinov2", ""), ("timm_resnet", ""), ("open_clip", "open_clip:")]
 )

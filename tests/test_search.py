@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
-from ctrlcic_lib.decoding.drafting import Drafting
+from ctrlcic_lib.decoding.drafting import OPENING_TOKENS, Drafting, draft
 from ctrlcic_lib.decoding.guidance import Guided
 from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.rules import grounded, loops, restore_unknown
@@ -98,6 +98,20 @@ def test_a_copied_caption_takes_under_half_the_passes_with_drafts(vocabulary):
     for decoder in (plain, Drafting(drafted, [source])):
         assert write_captions(decoder, [Goal(0, 60)]) == [[sentence]]
     assert len(drafted.passes) < len(plain.passes) / 2
+
+
+def test_a_caption_that_opens_as_its_source_does_is_drafted_further():
+    source = list(range(100))
+    assert draft(source, [0]) == source[1 : 1 + OPENING_TOKENS]
+    assert draft(source, [7, 1]) == [2, 3, 4, 5]
+    assert draft(source, source) == draft(source, [200]) == []
+
+
+@pytest.mark.parametrize("text", [" ", " t", " the", " helmets", "e", "é", "猫"])
+def test_the_tokens_that_continue_a_text_are_those_that_agree_with_it(vocabulary, text):
+    pieces = {token: vocabulary.text([token]) for token in set(range(len(vocabulary))) - vocabulary.special}
+    agreeing = [t for t, piece in pieces.items() if piece and piece[: len(text)] == text[: len(piece)]]
+    assert sorted(vocabulary.continuing(text).tolist()) == sorted(agreeing)
 
 
 def test_a_guided_caption_is_drafted_once_guidance_has_ended(vocabulary):

@@ -13,10 +13,13 @@ from torch import Tensor
 from ctrlcic_lib.decoding.decoder import Decoder
 
 DRAFT_TOKENS = (0, 4, 7, 11)  # By how many of the caption's last tokens the context holds in a run.
+OPENING_TOKENS = 24  # Where the caption so far is just how its source opens.
 
 
 def draft(source: Sequence[int], written: Sequence[int]) -> list[int]:
     """What follows the first, longest match of the end of `written` in `source`."""
+    if list(source[: len(written)]) == list(written):
+        return list(source[len(written) :][:OPENING_TOKENS])
     for length in range(min(len(written), len(DRAFT_TOKENS) - 1), 0, -1):
         for end in range(length, len(source)):
             if source[end - 1] == written[-1] and list(source[end - length : end]) == list(written[-length:]):

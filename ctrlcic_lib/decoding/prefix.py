@@ -26,11 +26,6 @@ class Prefix:
             chosen.mask, chosen.next_position = self.mask[index], self.next_position[index]
         return chosen
 
-    def without_last(self, count: int) -> "Prefix":
-        shorter = Prefix(fork_cache(self.cache), self.mask[:, :-count], self.next_position - count)
-        shorter.cache.crop(-count)
-        return shorter
-
     @staticmethod
     def stack(prefixes: Sequence["Prefix"]) -> "Prefix":
         """One prefix with the rows of all, padded on the left."""

@@ -1,6 +1,7 @@
 """A tokeniser as the rest of the library needs it: text stays text, and offsets come along."""
 
-from collections import defaultdict
+import sys
+from bisect import bisect_left
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -59,12 +60,9 @@ class Vocabulary:
         return text.replace(self.tokenizer.unk_token, UNKNOWN) if self.unknown in tokens else text
 
     @cached_property
-    def _by_initial(self) -> dict[str, list[tuple[int, str]]]:
-        pieces = defaultdict(list)
-        for token in range(len(self)):
-            if token not in self.special and (piece := self.text([token])):
-                pieces[piece[0]].append((token, piece))
-        return pieces
+    def _pieces(self) -> list[tuple[str, int]]:
+        """Sorted, so that those with one beginning lie together."""
+        return sorted((self.text([token]), token) for token in range(len(self)) if token not in self.special)
 
     def spells(self, text: str) -> bool:
         """Whether `text` can be written token by token, each a whole number of its characters."""
@@ -72,11 +70,12 @@ class Vocabulary:
 
     def continuing(self, text: str) -> torch.Tensor:
         """The tokens that spell the start of `text`, or all of it and more."""
-        fitting = [
-            token
-            for token, piece in self._by_initial.get(text[0], [])
-            if piece.startswith(text) or text.startswith(piece)
-        ]
+        fitting = []
+        for length in range(1, len(text) + 1):
+            beginning = text[:length]
+            after = beginning + (chr(sys.maxunicode) if beginning == text else "\0")
+            start, end = (bisect_left(self._pieces, (bound,)) for bound in (beginning, after))
+            fitting += [token for _, token in self._pieces[start:end]]
         return torch.tensor(fitting, dtype=torch.long)
 
     def _decode(self, tokens: list[int]) -> str:

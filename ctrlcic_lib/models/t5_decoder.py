@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.tensors import pad
+from ctrlcic_lib.tensors import pad, seating
 
 FAMILIES = ("t5", "longt5", "mt5")  # Their decoders are alike.
 Weigh = Callable[[str], Tensor]  # The caption so far -> one weight for each encoder position.
@@ -73,7 +73,8 @@ class T5Decoder(Decoder):
         if self._weigh and last_only:
             self._weights = self._current_weights()
         self._read_mask = torch.cat([self._read_mask, mask], dim=1)
-        stack, (members, seats) = self.model.get_decoder(), self._seating()
+        stack = self.model.get_decoder()
+        members, seats = seating(self._source_of, len(self._padding), self.device)
         states, earlier, self._past = stack.embed_tokens(tokens), self._past, []
         bias = self._bias(stack.block[0].layer[0].SelfAttention, tokens.shape[1])
         for index, block in enumerate(stack.block):
@@ -97,18 +98,6 @@ class T5Decoder(Decoder):
         rows = [weigh(text) for weigh, text in zip(self._weigh, self._texts, strict=True)]
         weights = pad_sequence(rows, batch_first=True).to(self.device)
         return torch.nn.functional.pad(weights, (0, self._padding.shape[-1] - weights.shape[1]))
-
-    def _seating(self) -> tuple[Tensor, Tensor]:
-        """The rows of each source as [source, seat], and where each row sits in that grid when it is flat."""
-        groups: list[list[int]] = [[] for _ in self._padding]
-        for row, source in enumerate(self._source_of):
-            groups[source].append(row)
-        members = pad(groups, device=self.device)[0]
-        seats = [
-            source * members.shape[1] + groups[source].index(row)
-            for row, source in enumerate(self._source_of)
-        ]
-        return members, torch.tensor(seats, device=self.device)
 
     def _bias(self, attention: Any, new: int) -> Tensor:
         """[row, head, new position, position]: relative positions, with padding and the future hidden."""

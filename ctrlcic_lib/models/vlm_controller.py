@@ -82,16 +82,18 @@ class VisionLanguageController(VisionLanguageCaptioner):
         return proposals
 
     def _relate(self, requests: list[Request]) -> list[list[str]]:
-        prompts, sources, goals = [], [], []
+        prompts, drafts, goals = [], [], []
         for row, request in enumerate(requests):
             example, subject = request.scene.example, request.scene.encoded.readings[0].subject
-            task = vlm_prompts.relation_task(example, subject, request.spans, self.vocabulary, shorten=True)
-            prompts.append(self.network.question(task))
-            sources.append(self.network.answer(f"{subject}.")[:-1] + prompts[-1])
+            source = vlm_prompts.relation_source(example, request.spans, self.vocabulary, shorten=True)
+            prompts.append(
+                self.network.question(vlm_prompts.relation_task(example, subject, request.spans, source))
+            )
+            drafts.append(self.network.answer(f"{subject}. {source}"))
             rule = quoting(Grounding(f"{example.context} {subject} {' '.join(request.phrases)}"))
             goals.append(Goal(row, self.caption_tokens, request.k, request.required, rule=rule))
         decoder = Drafting(
-            VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts), sources
+            VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts), drafts
         )
 
         def tidy(row: int, caption: str) -> str:

@@ -4,6 +4,7 @@ import copy
 
 from torch import Tensor
 
+from ctrlcic_lib.decoding.branches import Branches
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.prefix import Prefix
 from ctrlcic_lib.models.vlm_network import VisionLanguageNetwork
@@ -16,16 +17,16 @@ class VisionLanguageDecoder(Decoder):
         """Row i goes on from prefixes[i] with prompts[i]."""
         self.network, self.vocabulary = network, network.vocabulary
         self.end, self.device = network.end, network.device
-        self._prefix = Prefix.stack(prefixes)
+        self._branches = Branches.of(Prefix.stack(prefixes))
         self.read(list(range(len(prompts))), prompts)
 
     def fork(self) -> "VisionLanguageDecoder":
-        return copy.copy(self)  # `_logits` replaces the prefix and never changes the old one.
+        return copy.copy(self)  # `_logits` replaces the branches and never changes the old ones.
 
     def unread(self, count: int) -> None:
-        self._prefix = self._prefix.without_last(count)
+        self._branches = self._branches.without_last(count)
 
     def _logits(self, parents: list[int], tokens: Tensor, mask: Tensor, last_only: bool) -> Tensor:
-        self._prefix = self._prefix.rows(parents)
-        states = self.network.read(self._prefix, tokens, mask)
+        self._branches = self._branches.rows(parents)
+        states = self._branches.read(self.network.model.get_decoder(), tokens, mask)
         return self.network.logits(states[:, -1:] if last_only else states)

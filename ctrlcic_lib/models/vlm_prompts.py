@@ -1,4 +1,4 @@
-"""What a vision-language model is asked. An adapter depends on the first two prompts, word for word."""
+"""What a vision-language model is asked. An adapter depends on the caption and relation tasks, word for word."""
 
 from collections.abc import Sequence
 
@@ -47,10 +47,16 @@ def caption_task(phrases: Sequence[str]) -> str:
     return "Caption the picture." + (f"\nMention: {' | '.join(phrases)}" if phrases else "")
 
 
-def relation_task(
-    example: Example, subject: str, highlights: Sequence[Span], vocabulary: Vocabulary, shorten: bool = False
+def relation_task(example: Example, subject: str, highlights: Sequence[Span], source: str) -> str:
+    """Stands alone: the subject is settled, and only the highlights' own sentences are needed."""
+    mention = " | ".join(example.phrases(highlights))
+    return f"Page: {topic_of(example)}\nSource: {source}\nPicture: {subject}\nMention: {mention}"
+
+
+def relation_source(
+    example: Example, highlights: Sequence[Span], vocabulary: Vocabulary, shorten: bool = False
 ) -> str:
-    """Stands alone: the subject is settled, and only the highlights' own sentences are needed.
+    """The highlights' own sentences.
 
     The adapter learns from whole sentences. In use it gets them shortened, since it copies most of what it reads.
     """
@@ -65,8 +71,7 @@ def relation_task(
             named = naming_the_topic(words, without_lead_ins(text[: sentence.start]), topic) or words
             words = named if all(mentions(named, phrase) for phrase in phrases) else words
         source.append(words)
-    mention = " | ".join(example.phrases(highlights))
-    return f"Page: {topic}\nSource: {' '.join(source)}\nPicture: {subject}\nMention: {mention}"
+    return " ".join(source)
 
 
 def zero_shot_task(phrases: Sequence[str], with_image: bool) -> str:

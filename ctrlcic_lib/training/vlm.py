@@ -46,7 +46,8 @@ def lessons(
         subject = topic
     if stated := draw_stated(example, subject, rng):
         spans, answer = stated
-        yield Lesson(vlm_prompts.relation_task(example, subject, spans, vocabulary), answer, with_image=False)
+        source = vlm_prompts.relation_source(example, spans, vocabulary)
+        yield Lesson(vlm_prompts.relation_task(example, subject, spans, source), answer, with_image=False)
 
 
 def train_vlm(
