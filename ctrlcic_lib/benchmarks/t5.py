@@ -61,8 +61,10 @@ def padded_one_by_one(device: str, jobs: Sequence[Job]) -> Iterator[Callable[[],
 
 def ctranslate2_int8(jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
     import ctranslate2
-    from transformers import AutoTokenizer
+    from transformers import AutoTokenizer, logging
 
+    logging.set_verbosity_error()  # The converter's warnings are nothing that a reader can act on.
+    logging.disable_progress_bar()
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(jobs[0][0]).convert(
             folder, quantization="int8", force=True
