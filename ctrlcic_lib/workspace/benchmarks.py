@@ -57,7 +57,7 @@ class Benchmarks:
                 ours, measure(vision_language.generate_afresh, self.device, self.examples, ours.results)
             )
         read = fmean(len(e.section_text[: vision_language.BASELINE_CHARACTERS]) for e in self.examples)
-        baseline = f"Baseline: `generate` in fp32, on one tile and {read:,.0f} characters on average."
+        baseline = f"Baseline: generate() in fp32, on one tile and {read:,.0f} characters on average."
         return self._table("The ready model", rows, baseline)
 
     def controllers(self) -> Table:
