@@ -1,6 +1,6 @@
 """Beams of a decoder-only model that share one copy of what came before them.
 
-Copying a picture's and an article's keys and values for each beam at each step costs as much as the model does.
+Copying a picture's and an article's keys and values for each beam at each step is slow, and takes memory.
 So all rows that descend from one prefix are read as one sequence, in which a mask shows each its own past.
 """
 
