@@ -1,9 +1,12 @@
 """Controllable and interactive image captioning. The names in `__all__` are the stable interface."""
 
+from ctrlcic_lib import aliases
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.evaluation.reference import reference_scores
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.models.loading import load_captioner
 
 __all__ = ["Example", "InputError", "load_captioner", "read_corpus", "reference_scores"]
+
+aliases.install()

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.config import check_params
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
 
 if "PYTEST_XDIST_WORKER" in os.environ:

@@ -15,10 +15,10 @@ import yaml
 from safetensors.torch import load_file
 
 import ctrlcic_lib as cc
-from ctrlcic_lib import processes
-from ctrlcic_lib.config import check_params
+from ctrlcic_lib.core import processes
 from ctrlcic_lib.workspace import evaluation, models, preparation, sweep
 from ctrlcic_lib.workspace.cli import main
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
 
 ONE_METHOD = {"methods": ["p_ctrl_phrase"], "clip_model": None, "ablations": False}

@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.linear import DecodingLinear
-from ctrlcic_lib.tensors import pad
 from ctrlcic_lib.workspace.models import train_method
 
 ODD = cc.Example(section_text="Rodríguez met 狗 and\r\n{x}  at <extra_id_0> on the hill.", page_title="Odd")
@@ -159,7 +159,7 @@ def test_tokens_taken_back_leave_no_trace(trained, astronaut, method):
 
 @pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])
 def test_cached_reading_gives_the_logits_of_the_models_own_forward_pass(tiny, astronaut, family):
-    from ctrlcic_lib.models.vlm_decoder import VisionLanguageDecoder
+    from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 
     captioner = cc.load_captioner(f"zero_shot:{tiny(family)}")
     network, image = captioner.network, load_image(astronaut.image)
@@ -178,7 +178,7 @@ def test_cached_reading_gives_the_logits_of_the_models_own_forward_pass(tiny, as
 
 @pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])
 def test_beams_that_share_a_prefix_see_only_their_own_past(tiny, astronaut, family):
-    from ctrlcic_lib.models.vlm_decoder import VisionLanguageDecoder
+    from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 
     network, rng = cc.load_captioner(f"zero_shot:{tiny(family)}").network, random.Random(0)
     prefixes = [network.opening(None), network.opening(load_image(astronaut.image)), network.opening(None)]

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.config import Completer, check_params
-from ctrlcic_lib.errors import RewrittenTextWarning
-from ctrlcic_lib.models.lstm_spec import LstmSpec
-from ctrlcic_lib.models.lstm_vocabulary import UNKNOWN_TEXT, LstmVocabulary, split
+from ctrlcic_lib.core.errors import RewrittenTextWarning
+from ctrlcic_lib.models.icap import training
+from ctrlcic_lib.models.icap.spec import LstmSpec
+from ctrlcic_lib.models.icap.vocabulary import UNKNOWN_TEXT, LstmVocabulary, split
 from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.training import completers as training
 from ctrlcic_lib.workspace import completers
 from ctrlcic_lib.workspace.completion_scores import CompletionScorer
+from ctrlcic_lib.workspace.config import Completer, check_params
 from ctrlcic_lib.workspace.run import Run
 
 ANIMALS = {"word": ["dog", "cat", "horse"], "char": ["狗", "猫", "马"]}
@@ -108,7 +108,7 @@ def test_a_completer_learns_to_name_what_is_pictured(scene, method):
         ("show_and_tell_word", "A dog runs ", "", "A dog runs uphill ."),
     ],
 )
-@pytest.mark.filterwarnings("ignore::ctrlcic_lib.errors.RewrittenTextWarning")
+@pytest.mark.filterwarnings("ignore::ctrlcic_lib.core.errors.RewrittenTextWarning")
 def test_the_first_suggestion_fits_both_sides(scene, method, left, right, sentence):
     assert scene(method).complete(left, right)[0] == sentence
 

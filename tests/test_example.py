@@ -5,10 +5,10 @@ import sys
 import pytest
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.grounding import Grounding, subject_of, supported_part
+from ctrlcic_lib.core.grounding import Grounding, subject_of, supported_part
+from ctrlcic_lib.core.text import Span, sentence_spans, sentences_with
 from ctrlcic_lib.highlights.picker import candidate_phrases, highlight_sets, pick_highlights
 from ctrlcic_lib.highlights.window import window
-from ctrlcic_lib.text import Span, sentence_spans, sentences_with
 
 PARTY = cc.Example(section_text="A party for art.\r\nThe  𠮷🚀狗 Gallery opened.")
 

@@ -15,10 +15,10 @@ from chat_server import chat_server
 from ctrlcic_widgets import CaptionAnnotator, CaptionRater
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.config import check_params
 from ctrlcic_lib.workspace import study
 from ctrlcic_lib.workspace.cli import main
 from ctrlcic_lib.workspace.completion_scores import CompletionScorer
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.models import train_method
 from ctrlcic_lib.workspace.run import Run
 

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 import ctrlcic_lib as cc
-from ctrlcic_lib import progress
-from ctrlcic_lib.config import Params, check_params
+from ctrlcic_lib.core import progress
 from ctrlcic_lib.workspace.cli import load_params, main
+from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.notebook import read_parameters
 from ctrlcic_lib.workspace.run import Run
 

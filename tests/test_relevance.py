@@ -6,7 +6,7 @@ import pytest
 import ctrlcic_lib as cc
 from ctrlcic_lib.highlights.pseudo import phrase_highlights, shared_phrases, word_highlights
 from ctrlcic_lib.highlights.relevance import RelevanceScorer, ScoreTable, TokenScores
-from ctrlcic_lib.training.relations import stated_caption
+from ctrlcic_lib.models.vlm.relations import stated_caption
 
 TEXT = "red kites and red-tailed hawks"
 SCORES = TokenScores(

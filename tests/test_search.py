@@ -7,15 +7,15 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
+from ctrlcic_lib.core.grounding import Grounding
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
-from ctrlcic_lib.decoding.drafting import OPENING_TOKENS, Drafting, draft
 from ctrlcic_lib.decoding.guidance import Guided
 from ctrlcic_lib.decoding.infill import complete
+from ctrlcic_lib.decoding.prompt_lookup import OPENING_TOKENS, Drafting, draft
 from ctrlcic_lib.decoding.rules import grounded, loops, restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.grounding import Grounding
 
 
 class Sentences(Decoder):

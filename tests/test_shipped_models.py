@@ -9,7 +9,7 @@ from ctrlcic_lib.evaluation.control import invented, is_bare, recall
 from ctrlcic_lib.highlights.clauses import focused, without_lead_ins
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
-from ctrlcic_lib.models.vlm_subject import contradicts, names_a_stranger, opening_phrase
+from ctrlcic_lib.models.vlm.subject import contradicts, names_a_stranger, opening_phrase
 
 
 def load(name):

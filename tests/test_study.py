@@ -10,7 +10,7 @@ from ctrlcic_widgets import CaptionAnnotator, CaptionRater
 from PIL import Image
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.models.lookup import PrefixLookup
+from ctrlcic_lib.models.icap.lookup import PrefixLookup
 from ctrlcic_lib.study import effort, ratings
 from ctrlcic_lib.study.simulation import simulate
 from ctrlcic_lib.study.store import StudyLog

@@ -6,9 +6,9 @@ import transformers as hf
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.models.ctrl_cic.decoder import FAMILIES, Projected, T5Decoder
+from ctrlcic_lib.models.ctrl_cic.network import T5Network
 from ctrlcic_lib.models.spec import ModelSpec
-from ctrlcic_lib.models.t5_decoder import FAMILIES, Projected, T5Decoder
-from ctrlcic_lib.models.t5_network import T5Network
 
 SIZES = {"vocab_size": 30, "d_model": 24, "d_kv": 5, "d_ff": 16, "num_heads": 3, "num_layers": 2}
 

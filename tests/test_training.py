@@ -9,8 +9,9 @@ from tiny_models import THINGS
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.models.base import Request
+from ctrlcic_lib.models.ctrl_cic import training as t5
 from ctrlcic_lib.models.spec import ModelSpec
-from ctrlcic_lib.training import loop, t5
+from ctrlcic_lib.training import loop
 from ctrlcic_lib.training.data import collate
 from ctrlcic_lib.workspace import models
 from ctrlcic_lib.workspace.preparation import training_data

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation import edits
 from ctrlcic_lib.evaluation.typist import savings, type_out
-from ctrlcic_lib.models.lookup import PrefixLookup
+from ctrlcic_lib.models.icap.lookup import PrefixLookup
 
 CAPTIONS = [
     "A dog runs fast",

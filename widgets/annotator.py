@@ -11,9 +11,9 @@ from ctrlcic_widgets.live import Call
 from ctrlcic_widgets.page import Page, check_example
 from ctrlcic_widgets.stepping import Stepper, check_name
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.study.export import export
 from ctrlcic_lib.study.store import StudyLog, id_of

@@ -9,11 +9,11 @@ from ctrlcic_widgets.page import Page
 from ctrlcic_widgets.picker import HighlightPicker
 from ctrlcic_widgets.picker_inputs import check_captioner
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.suggestions import gap_in, next_word, typed_along, word_ends
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.models.base import Captioner, Scene
-from ctrlcic_lib.suggestions import gap_in, next_word, typed_along, word_ends
-from ctrlcic_lib.text import Span
 
 _FOLLOWED = ("example", "highlights", "active_group")
 

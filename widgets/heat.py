@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import Span
 
 Scores = list[tuple[Span, float]]
 

@@ -15,8 +15,8 @@ from anywidget import AnyWidget
 from ctrlcic_widgets.page import Page
 from IPython import get_ipython
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.models.base import Captioner, Scene
 
 KEPT_RESULTS = 512

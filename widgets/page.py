@@ -8,12 +8,12 @@ from typing import Any
 
 from PIL import Image
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.models.base import Captioner, Scene
-from ctrlcic_lib.text import Span, word_spans
 
 PREVIEW_PIXELS = 720
 _numbers = itertools.count()

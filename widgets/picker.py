@@ -19,10 +19,10 @@ from ctrlcic_widgets.picker_inputs import (
     name_captioners,
 )
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.models.base import Captioner, Highlights, Scene
-from ctrlcic_lib.text import Span
 
 KEPT_PAGES = 4  # Each holds a scene for every model that has read it.
 

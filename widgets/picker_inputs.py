@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.text import Span
 
 
 def as_corpus(source: Any) -> Sequence[Example]:

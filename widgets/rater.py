@@ -11,10 +11,10 @@ from ctrlcic_widgets.live import Call, LiveWidget, whole_number
 from ctrlcic_widgets.page import Page
 from ctrlcic_widgets.stepping import Stepper, check_name
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.judging.criteria import CRITERIA, MARKS, Pair, coin
-from ctrlcic_lib.markup import painted
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.display.markup import painted
+from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, MARKS, Pair, coin
 from ctrlcic_lib.study.ratings import pair_key
 from ctrlcic_lib.study.store import StudyLog, id_of
 

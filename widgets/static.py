@@ -8,8 +8,8 @@ from typing import Any
 import regex
 from ctrlcic_widgets import assets
 
-from ctrlcic_lib.suggestions import gap_in
-from ctrlcic_lib.text import Span, one_line
+from ctrlcic_lib.core.suggestions import gap_in
+from ctrlcic_lib.core.text import Span, one_line
 
 COLOURS = 6  # The classes cc-colour-0 to cc-colour-5 in shared.css.
 _NOT_MID_WORD = r"(?!(?<=[^\W\p{Han}])[^\W\p{Han}])"

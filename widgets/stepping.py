@@ -6,7 +6,7 @@ from typing import Any
 
 from ctrlcic_widgets.live import whole_number
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 
 class Stepper:

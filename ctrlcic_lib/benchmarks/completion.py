@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ctrlcic_lib.errors import RewrittenTextWarning
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.models.lstm_captioner import LstmCaptioner
-from ctrlcic_lib.suggestions import typed_along
-from ctrlcic_lib.text import one_line
+from ctrlcic_lib.core.errors import RewrittenTextWarning
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.suggestions import typed_along
+from ctrlcic_lib.core.text import one_line
+from ctrlcic_lib.models.icap.captioner import LstmCaptioner
 
 
 def typing_times(

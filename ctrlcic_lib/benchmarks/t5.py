@@ -9,16 +9,16 @@ from typing import Any
 import torch
 from torch.nn.functional import pad
 
-from ctrlcic_lib.config import Params
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.pretrained import load_pretrained, pick_device
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.models.ctrl_cic.layout import T5Layout
+from ctrlcic_lib.models.ctrl_cic.network import T5Network
 from ctrlcic_lib.models.loading import load_captioner
 from ctrlcic_lib.models.spec import ModelSpec
-from ctrlcic_lib.models.t5_input import T5Layout
-from ctrlcic_lib.models.t5_network import T5Network
-from ctrlcic_lib.pretrained import load_pretrained, pick_device
-from ctrlcic_lib.text import Span
 from ctrlcic_lib.training.data import IGNORED, Batches, source_and_target_length
+from ctrlcic_lib.workspace.config import Params
 
 SOURCE_TOKENS, TARGET_TOKENS = 512, 192  # What the authors pad to.
 Case = tuple[Example, list[list[Span]]]

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.pretrained import pick_device
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.highlights.picker import highlight_sets
-from ctrlcic_lib.models import vlm_prompts
 from ctrlcic_lib.models.loading import load_captioner
-from ctrlcic_lib.models.vlm_network import VisionLanguageNetwork
-from ctrlcic_lib.pretrained import pick_device
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.models.vlm import prompts as vlm_prompts
+from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 
 BASELINE_CHARACTERS = 2000
 Job = tuple[str, list[str], str, int, int]  # Backbone, phrases, typed text, beams, tokens to write.

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import UNREADABLE, read_text
-from ctrlcic_lib.errors import InputError
 
 
 class BigFile(Mapping[str, np.ndarray]):

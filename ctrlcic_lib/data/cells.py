@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 _LIST = re.compile(r"""\s*\[\s*(?:["'\[].*["'\]]\s*,?\s*)?\]\s*""", re.DOTALL)
 

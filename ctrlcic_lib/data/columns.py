@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 # For each field: the usual names, then vaguer ones that count only where there is nothing better.
 _NAMES: dict[str, tuple[str, str]] = {

@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, overload
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Skipped
 from ctrlcic_lib.data.splits import standard_split
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
 
 if TYPE_CHECKING:
     import numpy as np

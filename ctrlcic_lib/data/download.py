@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.progress import Progress
+from ctrlcic_lib.core.storage import replacing
 from ctrlcic_lib.data.export import write_corpus, write_csv
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES, load_image
 from ctrlcic_lib.data.web import Client, Refused
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.progress import Progress
-from ctrlcic_lib.storage import replacing
 
 # Wikimedia serves no other thumbnails, and allows a robot two connections.
 STANDARD_WIDTHS = (20, 40, 60, 120, 250, 330, 500, 960, 1280, 1920, 3840)

@@ -14,10 +14,10 @@ from typing import Any
 from PIL.Image import Image
 from PIL.Image import open as open_image
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import replacing
 from ctrlcic_lib.data.image_hashes import cache_folder
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.storage import replacing
 
 
 def write_csv(path: str | Path, rows: Iterable[Mapping[str, Any]]) -> Path:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.pretrained import fetching, load_pretrained
 from ctrlcic_lib.data.image_cache import ImageCache
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.pretrained import fetching, load_pretrained
 
 Encode = Callable[[list[Image.Image]], torch.Tensor]
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from lxml import etree, html
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data.readers.wikiweb2m import other_captions
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.text import one_line
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = {"p", "div", "li", "dd", "dt", "br", "blockquote", "pre", "section", "article", "tr", "td", "th"}

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
-from ctrlcic_lib.errors import InputError
 
 UNREADABLE = (InputError, OSError, EOFError, UnicodeError, zlib.error)
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")

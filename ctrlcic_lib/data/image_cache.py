@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from PIL.Image import Image
 
-from ctrlcic_lib.storage import digest
+from ctrlcic_lib.core.storage import digest
 
 Value = TypeVar("Value")
 

@@ -10,9 +10,9 @@ from typing import Self
 
 import platformdirs
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import replacing
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.storage import replacing
 
 # File times tick as slowly as every two seconds, so a newer file could still change unnoticed.
 SETTLED_SECONDS = 2.0

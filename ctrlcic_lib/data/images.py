@@ -6,8 +6,8 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
-from ctrlcic_lib.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jfif", ".ppm")
 # Pillow knows more formats, but opens some of them by running other programs.

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data.grouping import grouped
 from ctrlcic_lib.data.image_hashes import ImageHashes
 from ctrlcic_lib.data.splits import SPLITS, page_key
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.text import one_line
 
 _KINDS = ("page", "image", "section", "caption")
 _IDS_SHOWN = 5

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.data.columns import FIELDS, plain_name
-from ctrlcic_lib.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)

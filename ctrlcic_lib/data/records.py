@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from PIL.Image import Image
 
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.cells import as_captions, as_list, as_text, is_blank
 from ctrlcic_lib.data.columns import fields_of
@@ -23,8 +25,6 @@ from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, find_image
 from ctrlcic_lib.data.splits import stable_split, standard_split
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.example import Example
 
 _CONTEXT = ("page_title", "section_title", "section_text")
 

@@ -7,10 +7,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.files import UNREADABLE
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.errors import InputError
 
 
 class Skipped(NamedTuple):

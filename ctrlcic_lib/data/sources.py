@@ -11,12 +11,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.data.files import suffix_of
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers import READERS, image_files, in_memory
 from ctrlcic_lib.data.rows import Row, Rows
 from ctrlcic_lib.data.splits import SPLIT_WORD, split_named_in
-from ctrlcic_lib.errors import InputError, did_you_mean
 
 _INDEX_FILE = re.compile(r"(metadata|examples)\.(jsonl|csv|parquet)(\.gz)?|captions\.txt", re.IGNORECASE)
 _NOT_DATA = re.compile(

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 SPLITS = ("train", "val", "test")
 _OTHER_NAMES = {"training": "train", "restval": "train", "testing": "test"} | dict.fromkeys(

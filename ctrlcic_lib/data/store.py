@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.records import Record
 from ctrlcic_lib.data.rows import Skipped
-from ctrlcic_lib.errors import InputError
 
 _SCHEMA = pa.schema([(name, pa.binary() if name == "content" else pa.string()) for name in Record._fields])
 _BATCH_BYTES = 2**20

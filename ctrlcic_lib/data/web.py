@@ -11,7 +11,7 @@ from urllib.robotparser import RobotFileParser
 
 import requests
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 BYTES_PER_SECOND = 25_000_000 / 8
 ATTEMPTS = 5

@@ -10,17 +10,17 @@ from urllib.parse import quote, unquote, urljoin
 
 from lxml import html
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.storage import replacing
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.data.download import check_sizes, fetch_and_report
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.data.figures import figures_of
 from ctrlcic_lib.data.web import Client
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.progress import in_batches
-from ctrlcic_lib.storage import replacing
-from ctrlcic_lib.text import one_line
 
 SECONDS_BETWEEN_CALLS = 0.35  # One at a time, and under 200 a minute.
 _TITLES_PER_CALL = 20  # The API takes 50, but that many long titles would overflow an address.

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ctrlcic_lib.core.tensors import seating
 from ctrlcic_lib.decoding.cache import fork_cache, with_cache
 from ctrlcic_lib.decoding.prefix import Prefix
-from ctrlcic_lib.tensors import seating
 
 
 @dataclass

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.search import Goal, Hypothesis, search
-from ctrlcic_lib.text import one_line
 
 REQUIRED_BEAMS = 2  # For each amount of required text said so far.
 

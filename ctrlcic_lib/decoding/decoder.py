@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.tensors import pad
 
 
 class Decoder(ABC):

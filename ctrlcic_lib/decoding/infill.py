@@ -10,12 +10,12 @@ from collections.abc import Callable
 import regex
 from torch import Tensor
 
+from ctrlcic_lib.core.grounding import Grounding
+from ctrlcic_lib.core.text import HAN
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.rules import grounded
 from ctrlcic_lib.decoding.search import Goal, Hypothesis, search
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
-from ctrlcic_lib.grounding import Grounding
-from ctrlcic_lib.text import HAN
 
 GAP_TOKENS = 8
 RIGHT_CHARACTERS = 60  # Text further from the caret says little about the gap.

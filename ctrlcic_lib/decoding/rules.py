@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import regex
 
+from ctrlcic_lib.core.grounding import Grounding
+from ctrlcic_lib.core.text import HAN, STOP_WORDS, WORD, sentence_spans
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN
-from ctrlcic_lib.grounding import Grounding
-from ctrlcic_lib.text import HAN, STOP_WORDS, WORD, sentence_spans
 
 Rule = Callable[[str, bool], bool]  # (text so far, whether it is whole) -> allowed
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ctrlcic_lib.core.text import STOP_WORDS, WORD
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.rules import Rule, no_loops
-from ctrlcic_lib.text import STOP_WORDS, WORD
 
 CHOICES = 40  # Tokens tried for each hypothesis before it counts as a dead end.
 LENGTH_POWER = 0.7

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.core.text import Span
 
 UNKNOWN = "\ufffd"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span, sentences_with
 from ctrlcic_lib.data.features import load_open_clip
 from ctrlcic_lib.data.images import load_image
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.text import Span, sentences_with
 
 
 class ClipScorer:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.grounding import Grounding
-from ctrlcic_lib.text import content_words, mentions
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.grounding import Grounding
+from ctrlcic_lib.core.text import content_words, mentions
 
 
 def recall(caption: str, phrases: Sequence[str]) -> float:

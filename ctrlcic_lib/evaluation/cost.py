@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Sequence
 from statistics import median
 
-from ctrlcic_lib.errors import UnusedImageWarning
+from ctrlcic_lib.core.errors import UnusedImageWarning
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.evaluation.statistics import Score
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.base import Captioner
 

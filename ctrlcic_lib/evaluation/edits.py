@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
+from ctrlcic_lib.core.text import one_line, whole_words
 from ctrlcic_lib.evaluation.statistics import Score, estimate
-from ctrlcic_lib.text import one_line, whole_words
 
 RANKS = 5
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.evaluation import control
 from ctrlcic_lib.evaluation.clip import ClipScorer
 from ctrlcic_lib.evaluation.predictions import Prediction
 from ctrlcic_lib.evaluation.reference import cider, coco_estimates, coco_tokens, paper_estimates
 from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
-from ctrlcic_lib.example import Example
 
 Groups = dict[str, list[Prediction]]  # By example id.
 Examples = Mapping[str, Example]

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ctrlcic_lib.errors import UnusedImageWarning
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.errors import UnusedImageWarning
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.base import Captioner, Request
-from ctrlcic_lib.progress import in_batches
-from ctrlcic_lib.text import Span
 
 Setting = Literal["plain", "one", "two"]
 Variant = Literal["free", "swapped", "required"]

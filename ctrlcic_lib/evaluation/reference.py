@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import HAN, WORD, one_line
 from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
-from ctrlcic_lib.text import HAN, WORD, one_line
 
 References = Sequence[Sequence[str]]
 COCO_VARIANT = (

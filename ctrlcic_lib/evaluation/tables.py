@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from ctrlcic_lib.display.markup import render
 from ctrlcic_lib.evaluation.published import PUBLISHED, PUBLISHED_ON
 from ctrlcic_lib.evaluation.statistics import Score
-from ctrlcic_lib.markup import render
 
 SYSTEM_LABELS = {
     "reference": "Reference caption",

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from ctrlcic_lib.core.suggestions import next_word, typed_along
 from ctrlcic_lib.evaluation.statistics import Score, estimate
-from ctrlcic_lib.suggestions import next_word, typed_along
 
 Suggest = Callable[[str], list[str]]  # The text so far -> whole sentences, best first.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import regex
 
-from ctrlcic_lib.text import STOP_WORDS, content_words, mentions, sentence_spans
+from ctrlcic_lib.core.text import STOP_WORDS, content_words, mentions, sentence_spans
 
 MAX_WORDS = 24
 # In words. A small model that must copy more than this before a highlight tends to stop short of it.

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import regex
 
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.text import HAN, STOP_WORDS, Span, content_words, sentence_spans
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import HAN, STOP_WORDS, Span, content_words, sentence_spans
 
 _NAME_WORD = r"\p{Lu}(?:\.|[\p{L}\p{M}\p{N}]*(?:[-–'’]\p{L}{2,})*)"
 NAME = regex.compile(

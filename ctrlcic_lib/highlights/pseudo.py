@@ -3,9 +3,9 @@
 import random
 from difflib import SequenceMatcher
 
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import STOP_WORDS, Span, content_words, word_spans
 from ctrlcic_lib.highlights.relevance import TokenScores
-from ctrlcic_lib.text import STOP_WORDS, Span, content_words, word_spans
 
 MAX_PHRASE_WORDS = 5  # Highlights that people and models choose are seldom longer.
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.core.tensors import pad
+from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.pretrained import fetching, load_pretrained
-from ctrlcic_lib.tensors import pad
-from ctrlcic_lib.text import Span, word_spans
 
 STATISTICS_TOKENS = 10**7
 

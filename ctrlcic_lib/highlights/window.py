@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import Span
 
 
 def window(tokens: Sequence[Span], highlights: Sequence[Span], room: int) -> list[int]:

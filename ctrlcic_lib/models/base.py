@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctrlcic_lib.errors import InputError, UnusedImageWarning
-from ctrlcic_lib.example import Example, Highlight
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.core.errors import InputError, UnusedImageWarning
+from ctrlcic_lib.core.example import Example, Highlight
+from ctrlcic_lib.core.text import Span
 
 Highlights = Iterable[Highlight] | None
 

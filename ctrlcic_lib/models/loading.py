@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ctrlcic_lib.errors import InputError, did_you_mean
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.storage import read_versioned
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.methods import COMPLETERS, T5_METHODS, VLM
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
 from ctrlcic_lib.models.trivial import CopyHighlight, TitleTemplate
-from ctrlcic_lib.storage import read_versioned
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _TRIVIAL = {"copy": CopyHighlight, "template": TitleTemplate}
@@ -55,8 +55,8 @@ def load_captioner(
 
 def _load_remote(model: str, api_url: str | None, described: bool) -> Captioner:
     from ctrlcic_lib.data.image_hashes import cache_folder
-    from ctrlcic_lib.models.remote import RemoteCaptioner
-    from ctrlcic_lib.remote.client import ChatClient
+    from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
+    from ctrlcic_lib.models.remote.client import ChatClient
 
     if not (model and api_url):
         raise InputError(
@@ -66,9 +66,9 @@ def _load_remote(model: str, api_url: str | None, described: bool) -> Captioner:
 
 
 def _load_baseline(backbone: str, sees_images: bool, device: str) -> Captioner:
-    from ctrlcic_lib.models.vlm_captioner import VisionLanguageCaptioner
-    from ctrlcic_lib.models.vlm_network import VisionLanguageNetwork
-    from ctrlcic_lib.pretrained import pick_device
+    from ctrlcic_lib.core.pretrained import pick_device
+    from ctrlcic_lib.models.vlm.captioner import VisionLanguageCaptioner
+    from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 
     chosen = pick_device(device)
     return VisionLanguageCaptioner(
@@ -77,19 +77,19 @@ def _load_baseline(backbone: str, sees_images: bool, device: str) -> Captioner:
 
 
 def _load_folder(folder: Path, device: str) -> Captioner:
-    from ctrlcic_lib.pretrained import pick_device
+    from ctrlcic_lib.core.pretrained import pick_device
 
     if str(read_versioned(folder / "model.json").get("method")) in COMPLETERS:
-        from ctrlcic_lib.models.lstm_captioner import load_completer
+        from ctrlcic_lib.models.icap.captioner import load_completer
 
         return load_completer(folder, pick_device(device))
     spec = ModelSpec.load(folder)
     if spec.method == VLM:
-        from ctrlcic_lib.models.vlm_controller import VisionLanguageController
+        from ctrlcic_lib.models.vlm.controller import VisionLanguageController
 
         return VisionLanguageController(folder, spec, pick_device(device))
     if spec.method in T5_METHODS:
-        from ctrlcic_lib.models.t5_captioner import T5Captioner
+        from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
 
         return T5Captioner(folder, spec, pick_device(device))
     raise InputError(

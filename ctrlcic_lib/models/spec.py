@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.storage import digest, read_versioned, write_versioned
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 
 SHIPPED = Path(__file__).parent / "shipped"
 WEIGHTS, PREDICTOR_WEIGHTS = "weights.safetensors", "predictor.safetensors"

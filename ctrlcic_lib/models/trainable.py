@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
 
 
 class Trainable(torch.nn.Module):

@@ -5,10 +5,10 @@ from itertools import groupby, pairwise
 import pandas as pd
 from rapidfuzz.distance import Levenshtein
 
+from ctrlcic_lib.core.text import whole_words
 from ctrlcic_lib.evaluation.statistics import estimate
 from ctrlcic_lib.evaluation.tables import Table, score_table
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.text import whole_words
 
 _COLUMNS = {
     "sentences": "Sentences",

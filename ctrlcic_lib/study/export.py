@@ -10,12 +10,12 @@ from pathlib import Path
 
 import regex
 
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import digest, replacing, write_text
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data.export import relative_image, write_corpus, write_csv
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.storage import digest, replacing, write_text
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.text import one_line
 
 
 def captioned_examples(log: StudyLog) -> list[Example]:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctrlcic_lib.core.storage import digest
+from ctrlcic_lib.evaluation.judge.criteria import CRITERIA
+from ctrlcic_lib.evaluation.judge.scores import log_ratio
 from ctrlcic_lib.evaluation.tables import Table
-from ctrlcic_lib.judging.criteria import CRITERIA
-from ctrlcic_lib.judging.scores import log_ratio
-from ctrlcic_lib.storage import digest
 
 Ratings = Sequence[dict[str, Any]]
 LEAST_PAIRS = 3

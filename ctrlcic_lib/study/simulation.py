@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.evaluation.typist import type_out
 from ctrlcic_lib.models.base import Scene
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.text import one_line
 
 SECONDS_A_KEY = 0.25
 

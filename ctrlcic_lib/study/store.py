@@ -12,12 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.data.export import relative_image
 from ctrlcic_lib.data.images import image_bytes
-from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.evaluation.edits import Edit
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.storage import digest
 
 SCHEMA_VERSION = 1
 APPLICATION_ID = 0x69436170  # "iCap"

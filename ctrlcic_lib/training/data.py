@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ctrlcic_lib.example import Example
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.highlights.relevance import ScoreTable
-from ctrlcic_lib.tensors import pad
 
 IGNORED = -100  # The label that cross-entropy leaves out.
 SOURCE_BUCKET = 128  # Tokens.

@@ -8,13 +8,13 @@ from typing import Any, Protocol
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
-from ctrlcic_lib import processes
-from ctrlcic_lib.config import Params
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import pick_device
+from ctrlcic_lib.core.progress import Progress
 from ctrlcic_lib.models.trainable import Trainable
-from ctrlcic_lib.pretrained import pick_device
-from ctrlcic_lib.progress import Progress
 from ctrlcic_lib.training.data import Batches, Steps
+from ctrlcic_lib.workspace.config import Params
 
 
 class _Watch(TrainerCallback):

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ctrlcic_lib import plots
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.display import plots
+from ctrlcic_lib.display.gallery import Card, Line, caption_card, heat_card, show
+from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.evaluation import control
 from ctrlcic_lib.evaluation.predictions import Prediction, swap_partner
 from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.gallery import Card, Line, caption_card, heat_card, show
 from ctrlcic_lib.highlights.picker import highlight_sets
-from ctrlcic_lib.markup import Html, note
 from ctrlcic_lib.models.base import Captioner, Request
-from ctrlcic_lib.models.t5_captioner import T5Captioner
+from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
 from ctrlcic_lib.workspace.evaluation import TRIVIAL, load_system, saved_predictions, systems
 from ctrlcic_lib.workspace.remote import scored_examples
 from ctrlcic_lib.workspace.run import Run

@@ -15,14 +15,14 @@ import torch
 from ctrlcic_lib.benchmarks import t5, vision_language
 from ctrlcic_lib.benchmarks.completion import typing_times
 from ctrlcic_lib.benchmarks.measure import Timing, measure
-from ctrlcic_lib.config import Params
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.export import write_corpus
-from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.evaluation.tables import Table
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.text import Span
 from ctrlcic_lib.workspace import completers, models, preparation
+from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.run import Run
 from ctrlcic_lib.workspace.sources import locate_model
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from ctrlcic_lib.config import Params, check_params
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.workspace.config import Params, check_params
 
 
 class _TextLoader(yaml.SafeLoader):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ctrlcic_lib.core.storage import building, digest, stamp_of
 from ctrlcic_lib.data.bigfile import BigFile
-from ctrlcic_lib.models.lstm_captioner import LstmCaptioner, load_completer
-from ctrlcic_lib.models.lstm_spec import PRECOMPUTED, LstmSpec
+from ctrlcic_lib.models.icap.captioner import LstmCaptioner, load_completer
+from ctrlcic_lib.models.icap.spec import PRECOMPUTED, LstmSpec
 from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.storage import building, digest, stamp_of
 from ctrlcic_lib.training.data import TrainingData
 from ctrlcic_lib.workspace.preparation import features_of, features_stamp
 from ctrlcic_lib.workspace.run import Role, Run, exclusive
@@ -49,7 +49,7 @@ def completer_data(run: Run, role: Role) -> TrainingData:
 @exclusive
 def train_method(run: Run, method: str) -> Path:
     """Finished work is not done again. ABD-Cap's backward decoder is trained first, as a model of its own."""
-    from ctrlcic_lib.training.completers import train_completer
+    from ctrlcic_lib.models.icap.training import train_completer
 
     folder, stamp, recipe = run.folder / "models" / method, model_stamp(run, method), COMPLETERS[method]
     if stamp_of(folder) == stamp:

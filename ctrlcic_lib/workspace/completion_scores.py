@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ctrlcic_lib.errors import RewrittenTextWarning, UnusedImageWarning
+from ctrlcic_lib.core.errors import RewrittenTextWarning, UnusedImageWarning
+from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.storage import building, digest, read_versioned, stamp_of, write_versioned
+from ctrlcic_lib.core.text import one_line
+from ctrlcic_lib.display.gallery import caption_card, show
+from ctrlcic_lib.display.markup import Html
 from ctrlcic_lib.evaluation import edits, reference, typist
 from ctrlcic_lib.evaluation.statistics import Score, estimate
-from ctrlcic_lib.gallery import caption_card, show
-from ctrlcic_lib.markup import Html
 from ctrlcic_lib.models.base import Scene
-from ctrlcic_lib.models.lookup import PrefixLookup
-from ctrlcic_lib.models.lstm_captioner import LstmCaptioner
-from ctrlcic_lib.models.lstm_vocabulary import UNKNOWN_TEXT
+from ctrlcic_lib.models.icap.captioner import LstmCaptioner
+from ctrlcic_lib.models.icap.lookup import PrefixLookup
+from ctrlcic_lib.models.icap.vocabulary import UNKNOWN_TEXT
 from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.progress import in_batches
-from ctrlcic_lib.storage import building, digest, read_versioned, stamp_of, write_versioned
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.text import one_line
 from ctrlcic_lib.workspace import completers
 from ctrlcic_lib.workspace.run import Run
 from ctrlcic_lib.workspace.sources import log_path

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import overload
 
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.data.images import image_bytes
-from ctrlcic_lib.example import Example
-from ctrlcic_lib.storage import digest
 
 
 class Selection(Sequence[Example]):

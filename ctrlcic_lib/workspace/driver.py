@@ -12,9 +12,9 @@ import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from nbconvert import HTMLExporter
 
-from ctrlcic_lib.config import Params
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.storage import write_text
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.report import assemble
 from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
 from ctrlcic_lib.workspace.sources import check_sources

@@ -7,23 +7,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.core.processes import in_parts
+from ctrlcic_lib.core.storage import building, digest, read_versioned, stamp_of, write_text, write_versioned
 from ctrlcic_lib.data.export import write_csv
-from ctrlcic_lib.errors import InputError
 from ctrlcic_lib.evaluation import cost, reference
 from ctrlcic_lib.evaluation.clip import ClipScorer
 from ctrlcic_lib.evaluation.metrics import score_system
 from ctrlcic_lib.evaluation.predictions import EXAMPLES_AT_ONCE, Prediction, Protocol, predict
 from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
 from ctrlcic_lib.models.base import Captioner
+from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
 from ctrlcic_lib.models.loading import load_captioner
 from ctrlcic_lib.models.methods import VLM
-from ctrlcic_lib.models.remote import RemoteCaptioner
+from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
 from ctrlcic_lib.models.spec import SHIPPED, weights_digest
-from ctrlcic_lib.models.t5_captioner import T5Captioner
 from ctrlcic_lib.models.trivial import Reference
-from ctrlcic_lib.pretrained import revision_of
-from ctrlcic_lib.processes import in_parts
-from ctrlcic_lib.storage import building, digest, read_versioned, stamp_of, write_text, write_versioned
 from ctrlcic_lib.workspace.models import trained_model
 from ctrlcic_lib.workspace.remote import client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive

@@ -6,7 +6,7 @@ import pandas as pd
 
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.data.leaks import find_leaks
-from ctrlcic_lib.markup import Html, note
+from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.workspace.run import Role, Run
 
 _USES: dict[Role, str] = {"train": "trained on", "second": "trained on next", "test": "scored on"}

@@ -4,12 +4,12 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import read_versioned, write_versioned
+from ctrlcic_lib.evaluation.judge.criteria import Judge, Pair
+from ctrlcic_lib.evaluation.judge.remote import RemoteJudge
+from ctrlcic_lib.evaluation.judge.scores import judge_pairs, sanity_pairs, summarise
 from ctrlcic_lib.evaluation.predictions import Prediction
-from ctrlcic_lib.judging.criteria import Judge, Pair
-from ctrlcic_lib.judging.remote import RemoteJudge
-from ctrlcic_lib.judging.scores import judge_pairs, sanity_pairs, summarise
-from ctrlcic_lib.storage import read_versioned, write_versioned
 from ctrlcic_lib.workspace.remote import allowance_of, client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive
 
@@ -62,6 +62,6 @@ def saved_judgement(run: Run) -> dict[str, Any] | None:
 def _load_judge(run: Run, name: str) -> Judge:
     if run.params.judges_remotely:
         return RemoteJudge(client_for(run, name))
-    from ctrlcic_lib.judging.local import LocalJudge
+    from ctrlcic_lib.evaluation.judge.local import LocalJudge
 
     return LocalJudge(name.partition(":")[2] or run.params.vlm_backbone, run.device, run.folder / "replies")

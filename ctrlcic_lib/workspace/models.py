@@ -4,12 +4,12 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.core.storage import building, digest, stamp_of
+from ctrlcic_lib.models.ctrl_cic.training import PREDICTOR, train_t5
 from ctrlcic_lib.models.methods import T5_METHODS, VLM
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, ModelSpec, weights_digest
-from ctrlcic_lib.pretrained import revision_of
-from ctrlcic_lib.storage import building, digest, stamp_of
 from ctrlcic_lib.training.data import TrainingData
-from ctrlcic_lib.training.t5 import PREDICTOR, train_t5
 from ctrlcic_lib.workspace.preparation import features_stamp, scores_stamp, training_data
 from ctrlcic_lib.workspace.run import Role, Run, exclusive
 from ctrlcic_lib.workspace.workers import delegate
@@ -41,7 +41,7 @@ def train_method(run: Run, method: str) -> Path:
         start = _folder(run, method, "train") if role == "second" else _shipped_start(run, method)
         with run.checkpoints(folder, stamp) as checkpoints, building(folder, stamp) as draft:
             if method == VLM:
-                from ctrlcic_lib.training.vlm import train_vlm
+                from ctrlcic_lib.models.vlm.training import train_vlm
 
                 spec, losses = train_vlm(
                     TrainingData(run.examples(role)), run.params, start, draft, checkpoints

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ctrlcic_lib.config import Params, check_params
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.example import Example
 from ctrlcic_lib.highlights.picker import pick_highlights
-from ctrlcic_lib.text import Span
+from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
 from ctrlcic_lib.workspace.sources import locate
 

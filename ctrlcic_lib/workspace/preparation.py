@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from ctrlcic_lib import processes
+from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.core.storage import building, digest, stamp_of
 from ctrlcic_lib.data.features import encode_examples
 from ctrlcic_lib.highlights.relevance import RelevanceScorer, ScoreTable
 from ctrlcic_lib.models.methods import T5_METHODS
-from ctrlcic_lib.pretrained import revision_of
-from ctrlcic_lib.storage import building, digest, stamp_of
 from ctrlcic_lib.training.data import TrainingData
 from ctrlcic_lib.workspace.corpora import Selection
 from ctrlcic_lib.workspace.run import Role, Run, exclusive

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.storage import building, digest, stamp_of
 from ctrlcic_lib.data.export import write_corpus
-from ctrlcic_lib.highlights.selection import with_selected_highlights
-from ctrlcic_lib.progress import in_batches
-from ctrlcic_lib.remote.client import Allowance, ChatClient
-from ctrlcic_lib.storage import building, digest, stamp_of
+from ctrlcic_lib.models.remote.client import Allowance, ChatClient
+from ctrlcic_lib.models.remote.selection import with_selected_highlights
 from ctrlcic_lib.workspace.corpora import Selection
 from ctrlcic_lib.workspace.run import Run, exclusive
 

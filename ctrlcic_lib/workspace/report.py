@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.display.markup import Html, render
 from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, TABLES, table
-from ctrlcic_lib.markup import Html, render
-from ctrlcic_lib.storage import write_text
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.sources import SAMPLES
 
@@ -24,7 +24,7 @@ _GUARDS = (
 
 def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
     """Ctrl-CIC's part."""
-    from ctrlcic_lib.judging.tables import judge_report
+    from ctrlcic_lib.evaluation.judge.tables import judge_report
     from ctrlcic_lib.workspace.evaluation import saved_metrics
     from ctrlcic_lib.workspace.judging import saved_judgement
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from filelock import FileLock, Timeout
 
-from ctrlcic_lib import processes
-from ctrlcic_lib.config import Params
+from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.storage import read_versioned, write_versioned
 from ctrlcic_lib.workspace import sources
+from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.corpora import Selection
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Run:
 
     @cached_property
     def device(self) -> "torch.device":
-        from ctrlcic_lib.pretrained import pick_device
+        from ctrlcic_lib.core.pretrained import pick_device
 
         return pick_device(self.params.device)
 

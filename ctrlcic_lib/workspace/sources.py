@@ -3,10 +3,10 @@
 import glob
 from pathlib import Path
 
-from ctrlcic_lib.config import Params
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.storage import digest
+from ctrlcic_lib.workspace.config import Params
 
 SAMPLES, WIKIPEDIA = ("sample", "sample-zh"), "wikipedia"
 _WIKIPEDIA = ("wikipedia_titles", "wikipedia_category", "wikipedia_pages", "wikipedia_api")

@@ -7,8 +7,8 @@ from typing import Any
 
 import nbformat
 
-from ctrlcic_lib.errors import InputError, did_you_mean
-from ctrlcic_lib.storage import STAMP, digest, read_versioned, write_versioned
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.storage import STAMP, digest, read_versioned, write_versioned
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.notebook import assigned_names
 from ctrlcic_lib.workspace.run import Role, Run

@@ -4,11 +4,11 @@ import math
 import warnings
 from pathlib import Path
 
-from ctrlcic_lib.errors import RewrittenTextWarning
+from ctrlcic_lib.core.errors import RewrittenTextWarning
+from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.evaluation.control import recall
-from ctrlcic_lib.judging.criteria import CRITERIA, Pair
-from ctrlcic_lib.judging.scores import answered, log_ratio
-from ctrlcic_lib.markup import Html, note
+from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Pair
+from ctrlcic_lib.evaluation.judge.scores import answered, log_ratio
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.study.export import export
 from ctrlcic_lib.study.ratings import by_pair, correlation_table, pair_key

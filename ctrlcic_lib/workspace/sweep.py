@@ -9,13 +9,13 @@ from typing import Any
 
 import regex
 
-from ctrlcic_lib import plots
-from ctrlcic_lib.config import Params, check_params
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import STAMP, digest, read_versioned, write_text
 from ctrlcic_lib.data.export import write_csv
-from ctrlcic_lib.errors import InputError
+from ctrlcic_lib.display import plots
+from ctrlcic_lib.display.markup import render
 from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, score_table
-from ctrlcic_lib.markup import render
-from ctrlcic_lib.storage import STAMP, digest, read_versioned, write_text
+from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.run import Run
 
 _CACHES = ("features", "scores", "first_stage", "models", "predictions", "completions")

@@ -12,10 +12,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ctrlcic_lib import processes
-from ctrlcic_lib.config import Params
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.storage import write_text
+from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.run import Run
 
 _MODULE = "ctrlcic_lib.workspace.workers"

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from ctrlcic_lib import Example, InputError, read_corpus
-from ctrlcic_lib.config import check_params
 from ctrlcic_lib.data import web
 from ctrlcic_lib.data.download import addresses_to_try, fetch_images
 from ctrlcic_lib.data.wikipedia import build_corpus
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.cli import load_params
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
 
 CONTACT = "tests@example.org"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from PIL import Image
 
 from ctrlcic_lib import Example
+from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.models.base import Captioner, Request, Scene
-from ctrlcic_lib.text import Span, word_spans
 
 SET_UP = """
 from ctrlcic_widgets import CaptionAnnotator, CaptionCompleter, CaptionRater, HighlightPicker

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.files import suffix_of
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, each_file, image_folders
-from ctrlcic_lib.errors import InputError
 
 BATCH_ROWS = 64  # Rows may hold whole images.
 

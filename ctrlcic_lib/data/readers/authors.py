@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.columns import plain_name
 from ctrlcic_lib.data.files import UNREADABLE, first_lines
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers import delimited, json_documents, wikiweb2m
 from ctrlcic_lib.data.readers.tfrecord import payloads
 from ctrlcic_lib.data.rows import Row, Rows, Skipped
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.example import Example
 
 _COLUMNS = ("sample_idx", "img_idx", "sec_idx", "img_path")
 

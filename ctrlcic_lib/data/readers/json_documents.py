@@ -5,12 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import read_text, suffix_of
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers import json_lines
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file, image_folders, separate_image_folders
-from ctrlcic_lib.errors import InputError
 
 
 def claims(path: Path, options: Options) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.files import first_lines, numbered_lines, suffix_of, too_long
 from ctrlcic_lib.data.grouping import grouped
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file, separate_image_folders
 from ctrlcic_lib.data.splits import standard_split
-from ctrlcic_lib.errors import InputError
 
 _LINE = re.compile(r"(?P<image>[^#\t]+)(?:#[a-z]+)?#\d+(?:\s+(?P<caption>.*))?")
 _SPLIT_LIST = re.compile(

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.cells import is_blank
 from ctrlcic_lib.data.columns import is_known, plain_name
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped
-from ctrlcic_lib.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
 

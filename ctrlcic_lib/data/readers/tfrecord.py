@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import open_bytes, too_long
-from ctrlcic_lib.errors import InputError
 
 # Each message's fields, numbered from 1 as in TensorFlow's feature.proto and example.proto.
 # On the wire, a map is a repeated message of a key and a value.

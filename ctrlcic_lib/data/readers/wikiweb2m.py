@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import mentions
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers.tfrecord import SequenceExample, payloads
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file
-from ctrlcic_lib.errors import InputError
-from ctrlcic_lib.text import mentions
 
 
 class PageImage(NamedTuple):

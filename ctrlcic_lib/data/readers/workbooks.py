@@ -8,13 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.cells import is_blank
 from ctrlcic_lib.data.files import suffix_of
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers.table_rows import HEADER_SEARCH_ROWS, has_header, header_position, named_rows
 from ctrlcic_lib.data.rows import Rows, Skipped, each_file, image_folders
-from ctrlcic_lib.errors import InputError
 
 
 def claims(path: Path, options: Options) -> bool:

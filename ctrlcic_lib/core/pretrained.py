@@ -1,0 +1,58 @@
+"""Devices, and weights that come from a model hub or a folder."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ctrlcic_lib.core.errors import InputError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    kind, _, index = name.partition(":")
+    if not available.get(kind) or (index and int(index) >= torch.cuda.device_count()):
+        raise InputError(f"The device {name!r} is not available to this kernel. Use 'auto' or 'cpu'.")
+    return torch.device(name)
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Turn a failure to get `name` into one clear error. Nothing stands in for missing weights."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
+        raise InputError(
+            f"Cannot load the model {name!r}: {reason}. Check its name and the connection, or give a local folder."
+        ) from error
+
+
+def _is_not_about_untied_head(record: logging.LogRecord) -> bool:
+    """Every flan-t5 checkpoint draws this warning. It loads correctly, and the advice given has no effect."""
+    return "so we will NOT tie them" not in record.getMessage()
+
+
+def load_pretrained(auto_class: Any, name: str) -> Any:
+    """A transformers model in fp32 and evaluation mode."""
+    from transformers.utils.logging import disable_progress_bar
+
+    disable_progress_bar()  # In a headless run it would be a widget that nobody sees.
+    logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_head)
+    with fetching(name):
+        return auto_class.from_pretrained(name, dtype=torch.float32).eval()
+
+
+def revision_of(name: str) -> str | None:
+    """The hub commit that `name` was last downloaded at; None for a local folder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).exists():
+        return None
+    cached = try_to_load_from_cache(name, "config.json")
+    return Path(cached).parent.name if isinstance(cached, str) else None

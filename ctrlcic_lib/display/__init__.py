@@ -1,0 +1,1 @@
+"""What people look at: plots, galleries and HTML."""

@@ -1,0 +1,71 @@
+"""HTML for notebooks and the report. The templates escape every value, so users' text stays text."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL.Image import Image
+
+from ctrlcic_lib.core.text import Span
+from ctrlcic_lib.data.images import load_image
+
+# Pale enough for dark text in either theme.
+COLOURS = ("#ffe08a", "#a8dcf5", "#b6e8b0", "#f7bcd0", "#d5c6f7", "#ffc9a0")
+
+
+class Html(str):
+    """Shows as HTML in a notebook, and passes through a template unescaped."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
+
+    __html__ = _repr_html_
+
+    def __repr__(self) -> str:
+        return f"<HTML, {len(self)} characters>"
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("ctrlcic_lib.display"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters.update(thumbnail=thumbnail, png=_png)
+    return environment
+
+
+def render(template: str, **values: Any) -> Html:
+    return Html(_templates().get_template(template).render(**values))
+
+
+def note(text: str) -> Html:
+    return render("note.html", text=text)
+
+
+def warning(text: str) -> Html:
+    return render("warning.html", text=text)
+
+
+def _png(plot: Any) -> str:
+    return "data:image/png;base64," + base64.b64encode(plot._repr_png_()).decode()
+
+
+def thumbnail(source: str | Path | Image, side: int = 320) -> str:
+    image, buffer = load_image(source).copy(), io.BytesIO()
+    image.thumbnail((side, side))
+    image.save(buffer, "JPEG", quality=82)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def painted(text: str, marks: Sequence[tuple[Span, str]]) -> Iterator[tuple[str, str | None]]:
+    """`text` in pieces, each with the colour of the first mark that covers it."""
+    cuts = sorted({0, len(text), *(min(edge, len(text)) for span, _ in marks for edge in span)})
+    for piece in map(Span, cuts, cuts[1:]):
+        yield piece.of(text), next((colour for span, colour in marks if span.overlaps(piece)), None)

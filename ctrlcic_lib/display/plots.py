@@ -1,0 +1,172 @@
+"""The notebooks' plots. Each returns a figure and touches no global state."""
+
+import io
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import word_spans
+from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
+
+BLUE, ORANGE = "#3274a1", "#e1812c"
+
+
+class Plot(Figure):
+    """Shows itself in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def _axes(columns: int = 1, size: tuple[float, float] = (8, 3)) -> tuple[Plot, Any]:
+    figure = Plot(figsize=size, layout="constrained")
+    axes = figure.subplots(1, columns)
+    for one in figure.axes:
+        one.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _plain(labels: Sequence[str]) -> list[str]:
+    return [label.replace("$", r"\$") for label in labels]  # A pair of dollar signs would start mathematics.
+
+
+def lengths(examples: Sequence[Example], limit: int = 5000) -> Plot:
+    sample = [examples[row] for row in range(0, len(examples), max(1, len(examples) // limit))]
+    figure, (sections, captions) = _axes(2)
+    sections.hist([len(word_spans(example.section_text)) for example in sample], bins=20, color=BLUE)
+    captions.hist(
+        [len(word_spans(text)) for example in sample for text in example.captions], bins=20, color=ORANGE
+    )
+    sections.set(xlabel="Words in a section", ylabel="Examples")
+    captions.set(xlabel="Words in a caption", ylabel="Captions")
+    return figure
+
+
+def feature_similarity(features: np.ndarray, examples: Sequence[Example], count: int = 12) -> Plot:
+    vectors = np.asarray(features[:count])
+    vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
+    labels = _plain([(example.page_title or example.id)[:24] for example in examples[:count]])
+    figure, axes = _axes(size=(7, 5.5))
+    figure.colorbar(axes.imshow(vectors @ vectors.T, cmap="Blues"), label="Cosine between image vectors")
+    axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right")
+    axes.set_yticks(range(len(labels)), labels)
+    return figure
+
+
+def score_histogram(scores: np.ndarray, theta: float) -> Plot:
+    figure, axes = _axes()
+    axes.hist(scores, bins=50, color=BLUE)
+    axes.axvline(
+        theta, color=ORANGE, label=f"θ = {theta:.2f}, passed by {np.mean(scores > theta):.0%} of tokens"
+    )
+    axes.set(xlabel="Relevance score", ylabel="Tokens")
+    axes.legend(frameon=False)
+    return figure
+
+
+def position_weights(weights: np.ndarray, boost: np.ndarray) -> Plot:
+    figure, axes = _axes()
+    axes.bar(range(len(weights)), weights, width=1, color=BLUE, label="Weight")
+    axes.bar(range(len(weights)), boost, width=1, bottom=weights, color=ORANGE, label="Added by a highlight")
+    axes.set(xlabel="Position in the encoder's input", ylabel="Multiplies the encoder's output")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    return figure
+
+
+def loss_curves(curves: Mapping[str, Sequence[Sequence[float]]]) -> Plot:
+    figure, axes = _axes(size=(8, 3.5))
+    for method, points in curves.items():
+        axes.plot(*zip(*points, strict=True), marker=".", label=method)
+    axes.set(xlabel="Step", ylabel="Cross-entropy for each token")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    if curves:
+        figure.legend(frameon=False, loc="outside right upper")
+    return figure
+
+
+def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
+    rows = {SYSTEM_LABELS[system]: scores["one"] for system, scores in metrics["systems"].items()}
+    figure = intervals(rows, {"recall": "Recall (higher is better)", "bare": "Bare % (lower is better)"})
+    for one in figure.axes:
+        one.set_xlim(0, 102)
+    return figure
+
+
+def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> Plot:
+    """A panel of bars for each of two or more columns of scores."""
+    figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))
+    for one, (key, heading), colour in zip(axes, columns.items(), cycle((BLUE, ORANGE)), strict=False):
+        value, low, high = (
+            np.array([scores.get(key, {}).get(end) for scores in rows.values()], dtype=float)
+            for end in ("value", "low", "high")
+        )
+        one.barh(
+            _plain(list(rows)), np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour
+        )
+        one.set(xlabel=heading, ylim=(len(rows) - 0.4, -0.6))
+        one.tick_params(labelleft=one is axes[0])
+    return figure
+
+
+def strength_sweep(sweep: pd.DataFrame) -> Plot:
+    figure, axes = _axes(2, (9, 3.2))
+    for one, key, heading in zip(axes, ("recall", "bare"), ("Recall", "Bare %"), strict=True):
+        for system, rows in sweep.groupby("system", sort=False):
+            label = f"{system}: α = {rows.alpha.max() / rows.multiple.max():.2f}" if key == "recall" else None
+            one.plot(rows.groupby("multiple")[key].mean(), marker="o", label=label)
+        one.set(xlabel="Multiple of the model's own α", ylabel=heading, ylim=(-3, 103))
+    if len(sweep):
+        figure.legend(frameon=False, loc="outside upper center", ncols=2)
+    return figure
+
+
+def attention(weights: np.ndarray, read: Sequence[str], written: Sequence[str], count: int = 24) -> Plot:
+    """`weights` is [written token, read token]. Only the read tokens that draw most attention are shown."""
+    kept = np.sort(np.argsort(-weights.max(axis=0))[:count])
+    figure, axes = _axes(size=(8, 1.6 + 0.22 * len(written)))
+    figure.colorbar(axes.imshow(weights[:, kept], cmap="Oranges", aspect="auto"), label="Cross-attention")
+    axes.set_xticks(range(len(kept)), _plain([read[index] for index in kept]), rotation=60, ha="right")
+    axes.set_yticks(range(len(written)), _plain(written))
+    axes.set(xlabel="Section tokens", ylabel="Caption tokens")
+    return figure
+
+
+def selection_ranks(selections: pd.DataFrame, ranks: int = 5) -> Plot:
+    """iCap's figure 4."""
+    counts = (
+        selections["rank"]
+        .value_counts()
+        .reindex(range(1, max([ranks, *selections["rank"]]) + 1), fill_value=0)
+    )
+    figure, axes = _axes(size=(6, 3))
+    axes.bar_label(axes.bar(counts.index, 100 * counts / max(counts.sum(), 1), color=BLUE), counts.tolist())
+    axes.set(
+        xlabel="Rank of the suggestion taken", ylabel="Selections, %", xticks=counts.index, ylim=(0, 105)
+    )
+    return figure
+
+
+def selection_distances(selections: pd.DataFrame) -> Plot:
+    """iCap's figure 5."""
+    figure, axes = _axes(size=(6, 3))
+    edges = np.histogram_bin_edges([0, 1, *selections["before"], *selections["after"]], 20)
+    edges = np.arange(0, edges[-1] + 2 * (width := np.ceil(edges[1])), width)
+    for key, colour in (("before", ORANGE), ("after", BLUE)):
+        axes.hist(
+            selections[key],
+            edges,
+            histtype="step",
+            linewidth=2,
+            color=colour,
+            label=f"Just {key} a selection",
+        )
+    axes.set(xlabel="Levenshtein distance to the final caption", ylabel="Selections")
+    axes.legend(frameon=False)
+    return figure

@@ -1,0 +1,92 @@
+"""The two networks of Ctrl-CIC: a T5 captioner with one image token, and R-Ctrl's weight predictor."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import load_pretrained
+from ctrlcic_lib.models.ctrl_cic.decoder import FAMILIES
+from ctrlcic_lib.models.ctrl_cic.layout import IMAGE_POSITION
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.models.trainable import Trainable, add_lora
+
+
+def _load_backbone(spec: ModelSpec) -> Any:
+    from transformers import AutoModelForSeq2SeqLM
+
+    model = load_pretrained(AutoModelForSeq2SeqLM, spec.backbone)
+    if (family := model.config.model_type) not in FAMILIES:
+        raise InputError(
+            f"The backbone {spec.backbone} is a {family} model. Use one of: {', '.join(FAMILIES)}."
+        )
+    return model
+
+
+def _projection(spec: ModelSpec, width: int) -> nn.Module:
+    return nn.Identity() if spec.image_width in (None, width) else nn.Linear(spec.image_width or 0, width)
+
+
+def _encode(
+    encoder: Any, projection: nn.Module, tokens: Tensor, mask: Tensor, image: Tensor | None
+) -> Tensor:
+    embeddings = encoder.get_input_embeddings()(tokens).clone()  # [example, position, width]
+    # Zeros mean "no picture", before the projection and after it.
+    embeddings[:, IMAGE_POSITION] = 0 if image is None else projection(image) * image.any(dim=1, keepdim=True)
+    return encoder(inputs_embeds=embeddings, attention_mask=mask).last_hidden_state
+
+
+class T5Network(Trainable):
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.model = _load_backbone(spec)
+        # Control happens in the decoder, and a frozen encoder needs no backward pass.
+        add_lora(self.model, self.model.get_decoder(), spec.lora_rank)
+        self.projection = _projection(spec, self.model.config.d_model)
+
+    def encode(self, tokens: Tensor, mask: Tensor, image: Tensor | None = None) -> Tensor:
+        return _encode(self.model.get_encoder(), self.projection, tokens, mask, image)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        mask: Tensor,
+        decoder_tokens: Tensor,
+        labels: Tensor,
+        image: Tensor | None = None,
+        weights: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        states = self.encode(tokens, mask, image)
+        if weights is not None:
+            states = states * weights[..., None]
+        logits = self.model(
+            encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=decoder_tokens, use_cache=False
+        ).logits
+        return {
+            "loss": nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten()),
+            "logits": logits,
+        }
+
+
+class WeightPredictor(Trainable):
+    """A second encoder that guesses each token's weight without the caption."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__()
+        self.encoder = _load_backbone(spec).get_encoder()
+        add_lora(self.encoder, self.encoder, spec.lora_rank)
+        width = self.encoder.config.d_model
+        self.projection = _projection(spec, width)
+        self.head = nn.Linear(width, 1)
+        nn.init.zeros_(self.head.weight)
+
+    def logits(self, tokens: Tensor, mask: Tensor, image: Tensor | None = None) -> Tensor:
+        return self.head(_encode(self.encoder, self.projection, tokens, mask, image)).squeeze(-1)
+
+    def forward(
+        self, tokens: Tensor, mask: Tensor, weights: Tensor, scored: Tensor, image: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        losses = nn.functional.binary_cross_entropy_with_logits(
+            self.logits(tokens, mask, image).float(), weights, reduction="none"
+        )
+        return {"loss": (losses * scored).sum() / scored.sum().clamp(min=1)}

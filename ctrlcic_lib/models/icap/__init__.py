@@ -1,0 +1,1 @@
+"""iCap's LSTM completers."""

@@ -1,0 +1,169 @@
+"""Training one of iCap's completers into a model folder."""
+
+import json
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import set_seed
+
+from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.core.text import one_line, whole_words
+from ctrlcic_lib.evaluation.reference import cider, coco_tokens
+from ctrlcic_lib.models.icap.captioner import captioner_of
+from ctrlcic_lib.models.icap.networks import ShowAndTell, backward_tokens, build_network
+from ctrlcic_lib.models.icap.spec import LstmSpec
+from ctrlcic_lib.models.icap.vocabulary import END, LstmVocabulary
+from ctrlcic_lib.models.methods import COMPLETERS
+from ctrlcic_lib.models.spec import WEIGHTS
+from ctrlcic_lib.training.data import Batches, Item, TrainingData, collate
+from ctrlcic_lib.training.loop import fit
+from ctrlcic_lib.workspace.config import Params
+
+LENGTH_QUANTILE = 0.99  # N is the length that this share of the training captions stays within.
+NO_TEXT_SHARE = 0.5
+
+
+def train_completer(
+    method: str,
+    data: TrainingData,
+    validation: TrainingData | None,
+    encoder: str | None,
+    params: Params,
+    backward: Path | None,
+    folder: Path,
+    checkpoints: Path,
+) -> LstmSpec:
+    """Write the weights and vocabulary into `folder`. ABD-Cap needs its trained `backward` decoder's folder."""
+    assert data.features is not None
+    set_seed(params.seed)
+    captions = [one_line(caption) for example in data.examples for caption in example.captions]
+    vocabulary = LstmVocabulary.of(captions, COMPLETERS[method].level, params.min_word_count)
+    rows = [vocabulary.encode(caption) for caption in captions]
+    lengths = [len(row) for row in rows]
+    spec = LstmSpec(
+        method,
+        params.completer_width,
+        encoder,
+        data.features.shape[1],
+        max_tokens=int(np.quantile(lengths, LENGTH_QUANTILE)) + 1,
+        tokens_per_word=sum(lengths) / max(sum(len(whole_words(caption)) for caption in captions), 1),
+        attention_only=params.attention_only and backward is not None,
+    )
+    network: Any = build_network(spec, vocabulary, params.completer_dropout)
+    if isinstance(network, ShowAndTell):
+        network.prime(torch.tensor([token for row in rows for token in (*row, END)]))
+    if backward:
+        network.backward_decoder.load_weights(backward / WEIGHTS)
+    item = _items(network, data, rows, params.seed)
+    batches = Batches(item, lengths, params.completer_batch_size, params.seed)
+    chooser = _Chooser(network, vocabulary, validation, checkpoints)
+    schedule = {
+        "learning_rate": params.completer_learning_rate,
+        "epochs": params.completer_epochs,
+        "checkpoint_steps": max(len(batches), 100),
+        "warmup_steps": 0,
+        "dropout": True,
+        "precision": "fp32",
+    }
+    losses = fit(network, batches, params.model_copy(update=schedule), checkpoints, method, None, chooser)
+    network.save_weights(folder / WEIGHTS)
+    vocabulary.save(folder)
+    return replace(spec, training={"losses": losses, **chooser.record()})
+
+
+def _items(network: Any, data: TrainingData, rows: Sequence[list[int]], seed: int) -> Callable[[int], Item]:
+    assert data.features is not None
+    features, kind = data.features, network.spec.recipe.kind
+    guesses: list[list[int]] = []
+    for start in range(0, len(features) if kind == "abd" else 0, 256):
+        guesses += network.backward_decoder.guess(torch.tensor(features[start : start + 256])).tolist()
+
+    def item(index: int) -> Item:
+        example, tokens = data.pairs[index][0], rows[index]
+        found = {
+            "image": features[example],
+            "tokens": [*(tokens[::-1] if kind == "backward" else tokens), END],
+        }
+        if kind == "abd":
+            typed = _typed_text(tokens, network.spec.tokens_per_word, random.Random(f"{seed} {index}"))
+            found["backward"] = backward_tokens(guesses[example], typed)
+        return found
+
+    return item
+
+
+def _typed_text(tokens: list[int], tokens_per_word: float, rng: random.Random) -> list[int]:
+    """The paper does not say what text is forced in training. With none, it would never learn to use any."""
+    if rng.random() < NO_TEXT_SHARE:
+        return []
+    start = rng.randint(0, len(tokens))
+    missing = len(tokens) if rng.random() < 0.5 else round(rng.randint(1, 3) * tokens_per_word)
+    return tokens[:start] + tokens[start + missing :]
+
+
+class _Chooser:
+    """Keeps the epoch with the best validation CIDEr. Ours is there to fill gaps, so it goes by its loss on them."""
+
+    def __init__(
+        self, network: Any, vocabulary: LstmVocabulary, validation: TrainingData | None, checkpoints: Path
+    ) -> None:
+        self.network, self.vocabulary, self.validation = network, vocabulary, validation
+        self.by_loss = network.spec.recipe.kind == "infill"
+        # On disk beside the checkpoints, so that a resumed run chooses as an unbroken one does.
+        self._checkpoints, self._file = checkpoints, checkpoints / "validation.json"
+        self.scores: list[float] = json.loads(self._file.read_bytes()) if self._file.exists() else []
+
+    @property
+    def best(self) -> int:
+        """The number of the best epoch so far, counted from 1. A tie goes to the later."""
+        sign = -1 if self.by_loss else 1
+        return max((sign * score, epoch) for epoch, score in enumerate(self.scores, 1))[1]
+
+    def after_epoch(self, epoch: int) -> None:
+        if self.validation is None or epoch <= len(self.scores):
+            return
+        self.network.eval()
+        self.scores.append(self._loss(self.validation) if self.by_loss else self._cider(self.validation))
+        if self.best == epoch:
+            self.network.save_weights(self._weights(epoch))
+        write_text(self._file, json.dumps(self.scores))
+        for older in set(self._checkpoints.glob("epoch-*")) - {self._weights(self.best)}:
+            older.unlink()
+
+    def finish(self) -> None:
+        if self.scores:
+            self.network.load_weights(self._weights(self.best))
+
+    def record(self) -> dict[str, Any]:
+        if not self.scores:
+            return {"chosen_by": "the last epoch: too few validation examples", "validation": []}
+        chosen_by = "validation loss" if self.by_loss else "validation CIDEr"
+        return {"chosen_by": chosen_by, "epoch": self.best, "validation": [round(s, 4) for s in self.scores]}
+
+    def _weights(self, epoch: int) -> Path:
+        return self._checkpoints / f"epoch-{epoch}.safetensors"
+
+    def _cider(self, data: TrainingData) -> float:
+        assert data.features is not None
+        captioner = captioner_of(self.network, self.vocabulary)
+        scenes = map(captioner.scene_of, data.examples, data.features)
+        references = [[coco_tokens(text) for text in example.captions] for example in data.examples]
+        return fmean(cider([coco_tokens(scene.caption()) for scene in scenes], references))
+
+    @torch.no_grad()
+    def _loss(self, data: TrainingData) -> float:
+        rows = [
+            self.vocabulary.encode(one_line(text)) for example in data.examples for text in example.captions
+        ]
+        item, device = _items(self.network, data, rows, 0), self.network.embedding.weight.device
+        batches = Batches(item, list(map(len, rows)), 100, 0, collate)
+        with torch.random.fork_rng():
+            torch.manual_seed(0)  # The same edits after every epoch.
+            tensors = ({name: value.to(device) for name, value in batch.items()} for batch in batches)
+            return fmean(self.network(**batch)["loss"].item() for batch in tensors)

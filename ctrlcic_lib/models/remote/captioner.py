@@ -1,0 +1,89 @@
+"""A captioner on an OpenAI-compatible server: the paper's GPT-4 rows."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.suggestions import gap_in
+from ctrlcic_lib.core.text import one_line
+from ctrlcic_lib.models.base import Captioner, Request, Scene
+from ctrlcic_lib.models.remote.client import ChatClient, Reply
+from ctrlcic_lib.models.remote.messages import Form, Question, article
+
+_WRITE = (
+    "You write the caption that stands under a picture in an article. Give `count` different captions, best first, "
+    "in the article's language. A caption is one short sentence or phrase. It says what is pictured, and takes "
+    "names and facts only from the article. Where highlights are given, work each of them in word for word, and "
+    "relate it to the picture without claiming that it is visible when it is not."
+)
+_FILL = (
+    f"{_WRITE} Someone has begun this caption. Each of yours must start with `left` and end with `right`, character "
+    "for character; `left` may stop in the middle of a word."
+)
+_DESCRIBE = "Describe what can be seen in the picture in two or three plain sentences. Do not guess at names."
+
+
+class Captions(Form):
+    captions: list[str]
+
+
+class Description(Form):
+    description: str
+
+
+class RemoteCaptioner(Captioner):
+    """With `described`, the picture reaches the writer only as words."""
+
+    sees_images = True
+
+    def __init__(self, client: ChatClient, described: bool) -> None:
+        super().__init__()
+        self.client, self.described = client, described
+        self.name, self.note = client.model, f"The picture and the text are sent to {client.url}."
+
+    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+        if any(request.required for request in requests):
+            raise InputError(f"{self.name} is remote, so no phrase can be made certain. Leave require out.")
+        return [found or [""] for found in self._captions(requests, _WRITE, {})]
+
+    def fill(self, request: Request, left: str, right: str) -> list[str]:
+        [found] = self._captions([request], _FILL, {"left": left, "right": right})
+        return [sentence for sentence in found if gap_in(sentence, left, right) is not None]
+
+    def _captions(self, requests: Sequence[Request], task: str, typed: dict[str, str]) -> list[list[str]]:
+        if self.described:
+            self._describe(list(dict.fromkeys(request.scene for request in requests)))
+        questions = []
+        for request in requests:
+            example, data = request.scene.example, {"count": request.k, **typed}
+            data |= {"picture": request.scene.encoded} if self.described else {}
+            image = None if self.described else example.image
+            questions.append(Question(task, article(example, request.spans) | data, image))
+        replies = self._warn_of_failures(self.client.ask(questions, Captions))
+        found: list[list[str]] = [reply.answer.captions if reply.answer else [] for reply in replies]
+        return [
+            list(dict.fromkeys(text if typed else one_line(text) for text in texts if text.strip()))[
+                : request.k
+            ]
+            for texts, request in zip(found, requests, strict=True)
+        ]
+
+    def _describe(self, scenes: list[Scene]) -> None:
+        """A record's own `image_description` is used as it is, so that a text-only server can do the rest."""
+        for scene in scenes:
+            scene.encoded = scene.encoded or str(scene.example.extra.get("image_description") or "")
+        unseen = [scene for scene in scenes if not scene.encoded and scene.example.image is not None]
+        replies = self.client.ask(
+            [Question(_DESCRIBE, {}, scene.example.image) for scene in unseen], Description
+        )
+        for scene, reply in zip(unseen, self._warn_of_failures(replies), strict=True):
+            scene.encoded = reply.answer.description if reply.answer else ""
+
+    def _warn_of_failures(self, replies: list[Reply]) -> list[Reply]:
+        if failures := Counter(reply.failure for reply in replies if reply.failure):
+            counts = ", ".join(f"{count} {failure}" for failure, count in failures.items())
+            warnings.warn(
+                f"Of {len(replies)} replies from {self.name}, {counts}. They stay blank.", stacklevel=2
+            )
+        return replies

@@ -1,0 +1,1 @@
+"""Decoder-only vision-language models, as published and with an adapter."""

@@ -1,0 +1,111 @@
+"""A vision-language model as published: the paper's zero-shot and text-only baselines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.tensors import pad
+from ctrlcic_lib.data.images import load_image
+from ctrlcic_lib.decoding.captions import write_captions
+from ctrlcic_lib.decoding.infill import complete
+from ctrlcic_lib.decoding.prefix import Prefix
+from ctrlcic_lib.decoding.search import Goal
+from ctrlcic_lib.models.base import Captioner, Request
+from ctrlcic_lib.models.vlm import prompts as vlm_prompts
+from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
+from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
+from ctrlcic_lib.models.vlm.subject import Reading
+
+ARTICLE_TOKENS = 224
+KEPT_ARTICLES = 4  # Each is some megabytes of keys and values.
+
+
+@dataclass
+class Memory:
+    picture: Prefix | None
+    articles: dict[str, Prefix] = field(default_factory=dict)
+    readings: list[Reading] | None = None  # What a controller has settled about the picture.
+
+
+class VisionLanguageCaptioner(Captioner):
+    caption_tokens = 32
+
+    def __init__(self, network: VisionLanguageNetwork, sees_images: bool = True) -> None:
+        super().__init__()
+        self.network, self.vocabulary, self.sees_images = network, network.vocabulary, sees_images
+        self.name = "zero_shot" if sees_images else "text_only"
+        self.note = f"{network.backbone} with no adapter" + (
+            "." if sees_images else ", and without the picture."
+        )
+        self.no_picture = network.opening(None)
+
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.network.parameters())
+
+    def encode(self, example: Example) -> Memory:
+        if example.image is not None and not self.sees_images:
+            self.say_image_is_unused()
+        has_picture = example.image is not None and self.sees_images
+        if not has_picture and not example.context.strip():
+            raise InputError(
+                f"The example gives {self.name} nothing to caption. Give it an image or some text."
+            )
+        picture = (
+            self.network.opening(load_image(example.image))
+            if example.image is not None and has_picture
+            else None
+        )
+        memory = Memory(picture)
+        self._read_article(memory, vlm_prompts.article(example, [], self.vocabulary, ARTICLE_TOKENS))
+        return memory
+
+    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+        goals = [
+            Goal(row, self.caption_tokens, request.k, request.required)
+            for row, request in enumerate(requests)
+        ]
+        return write_captions(self.after_article(requests), goals)
+
+    def fill(self, request: Request, left: str, right: str) -> list[str]:
+        return complete(
+            lambda tokens: self.after_article([request], tokens),
+            self.vocabulary,
+            left,
+            right,
+            context=request.scene.example.context,
+            k=request.k,
+            max_tokens=min(self.caption_tokens, 24),
+            space=self.network.answer_space,
+        )
+
+    def task(self, request: Request) -> str:
+        return vlm_prompts.zero_shot_task(
+            request.phrases, with_image=request.scene.encoded.picture is not None
+        )
+
+    def after_article(self, requests: Sequence[Request], answer: Sequence[int] = ()) -> VisionLanguageDecoder:
+        """A decoder that has read each request's picture, article and task, and the start of an answer."""
+        prefixes = [
+            self._read_article(
+                request.scene.encoded,
+                vlm_prompts.article(request.scene.example, request.spans, self.vocabulary, ARTICLE_TOKENS),
+            )
+            for request in requests
+        ]
+        prompts = [[*self.network.question(self.task(request)), *answer] for request in requests]
+        return VisionLanguageDecoder(self.network, prefixes, prompts)
+
+    @torch.no_grad()
+    def _read_article(self, memory: Memory, article: str) -> Prefix:
+        prefix = memory.articles.pop(article, None)
+        if prefix is None:
+            prefix = (memory.picture or self.no_picture).rows([0])
+            if article:
+                self.network.read(prefix, *pad([self.vocabulary.encode(article)], device=self.network.device))
+        memory.articles[article] = prefix
+        if len(memory.articles) > KEPT_ARTICLES:
+            del memory.articles[next(iter(memory.articles))]
+        return prefix

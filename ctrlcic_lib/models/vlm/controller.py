@@ -1,0 +1,123 @@
+"""P-Ctrl on a vision-language model, in two steps: settle what is pictured, then relate the highlight to it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from ctrlcic_lib.core.grounding import Grounding, subject_of
+from ctrlcic_lib.core.text import mentions, one_line
+from ctrlcic_lib.decoding.captions import write_captions
+from ctrlcic_lib.decoding.prompt_lookup import Drafting
+from ctrlcic_lib.decoding.rules import grounded, quoting
+from ctrlcic_lib.decoding.search import Goal, search
+from ctrlcic_lib.highlights.clauses import joined
+from ctrlcic_lib.models.base import Request, Scene
+from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
+from ctrlcic_lib.models.vlm import prompts as vlm_prompts
+from ctrlcic_lib.models.vlm import subject as vlm_subject
+from ctrlcic_lib.models.vlm.captioner import VisionLanguageCaptioner
+from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
+from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
+from ctrlcic_lib.models.vlm.subject import Reading
+
+PROPOSALS = 4
+PROPOSAL_TOKENS = 14
+SECOND_TRY_BEAMS = 3
+
+
+class VisionLanguageController(VisionLanguageCaptioner):
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+        super().__init__(
+            VisionLanguageNetwork(spec.backbone, spec.lora_rank).for_inference(folder / WEIGHTS, device)
+        )
+        self.name, self.spec, self.caption_tokens = spec.method, spec, spec.caption_tokens
+        self.note = "A small model: check its captions against the picture."
+
+    def task(self, request: Request) -> str:
+        return vlm_prompts.caption_task(request.phrases)
+
+    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+        scenes = dict.fromkeys(request.scene for request in requests)
+        if unsettled := [scene for scene in scenes if scene.encoded.readings is None]:
+            self._settle(unsettled)
+        highlighted = [request for request in requests if request.spans]
+        related = iter(self._relate(highlighted) if highlighted else [])
+        return [
+            next(related)
+            if request.spans
+            else [one.caption for one in request.scene.encoded.readings[: request.k]]
+            for request in requests
+        ]
+
+    def _settle(self, scenes: list[Scene]) -> None:
+        """Give each scene its readings, best first."""
+        pictured = [scene for scene in scenes if scene.encoded.picture]
+        pictures = [scene.encoded.picture for scene in pictured]
+        described = dict(zip(pictured, vlm_subject.describe(self.network, pictures), strict=True))
+        for scene, readings in zip(scenes, self._propose(scenes), strict=True):
+            if scene.encoded.picture and readings:
+                vlm_subject.weigh(self.network, scene.encoded.picture, self.no_picture, readings)
+            scene.encoded.readings = vlm_subject.ranked(readings, described.get(scene, ""), scene.example)
+
+    def _propose(self, scenes: list[Scene]) -> list[list[Reading]]:
+        goals = [
+            Goal(row, PROPOSAL_TOKENS, PROPOSALS, rule=grounded(Grounding(scene.example.context)))
+            for row, scene in enumerate(scenes)
+        ]
+        found, proposals = search(self.after_article([Request(scene) for scene in scenes]), goals), []
+        for scene, hypotheses in zip(scenes, found, strict=True):
+            readings: dict[str, Reading] = {}
+            for hypothesis in hypotheses:
+                caption = one_line(hypothesis.text)
+                if (subject := subject_of(caption)) and len(readings) <= PROPOSALS:
+                    penalty = vlm_subject.STRANGER_PENALTY * vlm_subject.names_a_stranger(
+                        subject, scene.example
+                    )
+                    readings.setdefault(
+                        caption.rstrip("."), Reading(caption, subject, hypothesis.rank - penalty)
+                    )
+            proposals.append(list(readings.values()))
+        return proposals
+
+    def _relate(self, requests: list[Request]) -> list[list[str]]:
+        prompts, drafts, goals = [], [], []
+        for row, request in enumerate(requests):
+            example, subject = request.scene.example, request.scene.encoded.readings[0].subject
+            source = vlm_prompts.relation_source(example, request.spans, self.vocabulary, shorten=True)
+            prompts.append(
+                self.network.question(vlm_prompts.relation_task(example, subject, request.spans, source))
+            )
+            drafts.append(self.network.answer(f"{subject}. {source}"))
+            rule = quoting(Grounding(f"{example.context} {subject} {' '.join(request.phrases)}"))
+            goals.append(Goal(row, self.caption_tokens, request.k, request.required, rule=rule))
+        decoder = Drafting(
+            VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts), drafts
+        )
+
+        def tidy(row: int, caption: str) -> str:
+            return _as_one_sentence(caption, requests[row])
+
+        captions = write_captions(decoder, goals, tidy)
+
+        # Where the likeliest caption passes a highlight by, one of the next likeliest often does not.
+        missed = [row for row, request in enumerate(requests) if _misses(captions[row][0], request)]
+        wider = [replace(goals[row], beams=max(goals[row].beams, SECOND_TRY_BEAMS)) for row in missed]
+        for row, found in zip(missed, write_captions(decoder, wider, tidy), strict=True):
+            ranked = sorted(dict.fromkeys(captions[row] + found), key=partial(_misses, request=requests[row]))
+            captions[row] = ranked[: requests[row].k]
+        return captions
+
+
+def _misses(caption: str, request: Request) -> int:
+    return sum(not mentions(caption, phrase) for phrase in request.phrases)
+
+
+def _as_one_sentence(caption: str, request: Request) -> str:
+    """Where a caption names its subject and then names it again, once is enough."""
+    subject, caption = request.scene.encoded.readings[0].subject, one_line(caption)
+    clause = caption.removeprefix(f"{subject}. ")
+    shorter = joined(subject, clause) if clause != caption else caption
+    return shorter if _misses(shorter, request) <= _misses(caption, request) else caption

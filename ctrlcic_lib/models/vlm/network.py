@@ -1,0 +1,196 @@
+"""Any decoder-only image-text-to-text model, split so that the picture is encoded once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.data.image_cache import ImageCache
+from ctrlcic_lib.decoding.cache import with_cache
+from ctrlcic_lib.decoding.prefix import Prefix
+from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.models.linear import DecodingLinear, speed_up_decoding
+from ctrlcic_lib.models.trainable import Trainable, add_lora
+
+_TEXT, _ANSWER = "@@text@@", "@@answer@@"
+# Shared by all networks on one backbone, since adapters never touch the vision side.
+_image_inputs = ImageCache[dict[str, Any]](256)
+
+
+class _Captured(Exception):
+    pass
+
+
+class VisionLanguageNetwork(Trainable):
+    def __init__(self, backbone: str, lora_rank: int | None) -> None:
+        """`lora_rank` None leaves the model as published."""
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
+        super().__init__()
+        self.backbone, self._adapter_is_on = backbone, True
+        self._set_aside: dict[Any, Any] = {}  # Once the adapter is merged: each layer's other function.
+        self.model = load_pretrained(AutoModelForImageTextToText, backbone)
+        if self.model.config.get_text_config().is_encoder_decoder:
+            raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
+        with fetching(backbone):
+            self.processor = AutoProcessor.from_pretrained(backbone)
+        images = self.processor.image_processor
+        if getattr(images, "do_image_splitting", False):  # One tile, where the default is up to 17.
+            images.do_image_splitting, images.size = False, type(images.size)(**dict(images.max_image_size))
+        self.vocabulary = Vocabulary(self.processor.tokenizer)
+        self._read_template()
+        if lora_rank is not None:
+            add_lora(self.model, self.model.get_decoder(), lora_rank)
+
+    def _read_template(self) -> None:
+        """Find the text around a user's turn, so that users' own words never pass through the template."""
+        tokenizer = self.processor.tokenizer
+        self._openings, closing, ending = dict.fromkeys((True, False), "Question:\n"), "\nAnswer:", ""
+        if getattr(self.processor, "chat_template", None):
+            for with_image in (True, False):
+                user = {
+                    "role": "user",
+                    "content": [{"type": "image"}] * with_image + [{"type": "text", "text": _TEXT}],
+                }
+                answer = {"role": "assistant", "content": [{"type": "text", "text": _ANSWER}]}
+                self._openings[with_image], rest = self.processor.apply_chat_template([user, answer]).split(
+                    _TEXT
+                )
+            closing, ending = rest.split(_ANSWER)
+        self.answer_space = " " if not closing.endswith("\n") else ""
+        self._closing = tokenizer.encode(closing.rstrip(" "), add_special_tokens=False)
+        markers = [
+            token
+            for token in tokenizer.encode(ending, add_special_tokens=False)
+            if token in self.vocabulary.special
+        ]
+        self.end: int = (markers or [tokenizer.eos_token_id])[0]
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    def question(self, text: str) -> list[int]:
+        """`text`, then the tokens that end the user's turn and open the answer."""
+        return [*self.vocabulary.encode(text), *self._closing]
+
+    def answer(self, text: str) -> list[int]:
+        return [*self.vocabulary.encode(self.answer_space + text), self.end]
+
+    def for_inference(self, weights: Path | None, device: torch.device) -> Self:
+        """The published weights are kept beside the merged ones, for `adapter_off`."""
+        self.to(device)
+        layers = [adapter.get_base_layer() for adapter in self._adapters()]
+        self._set_aside = {layer: DecodingLinear(layer, copy=True) for layer in layers}
+        if weights:
+            super().for_inference(weights, device)
+        speed_up_decoding(self.model)
+        return self
+
+    @contextmanager
+    def adapter_off(self) -> Iterator[None]:
+        was_on = self._adapter_is_on
+        self._switch_adapter(False)
+        try:
+            yield
+        finally:
+            self._switch_adapter(was_on)
+
+    def _switch_adapter(self, on: bool) -> None:
+        if on == self._adapter_is_on:
+            return
+        self._adapter_is_on = on
+        for layer, other in self._set_aside.items():
+            layer.forward, self._set_aside[layer] = other, layer.forward
+        for layer in self._adapters():
+            # peft's own switch also clears requires_grad, which marks what is saved.
+            layer._disable_adapters = not on
+
+    def _adapters(self) -> list[Any]:
+        from peft.tuners.lora import LoraLayer
+
+        return [layer for layer in self.model.modules() if isinstance(layer, LoraLayer)]
+
+    @torch.no_grad()
+    def opening(self, image: Image | None) -> Prefix:
+        """The start of the user's turn, picture included, as the published model reads it."""
+        from transformers import DynamicCache
+
+        inputs, language = self._language_inputs(image), self.model.get_decoder()
+        cache = DynamicCache()
+        with self.adapter_off():
+            length = language(**inputs, **with_cache(language, cache)).last_hidden_state.shape[1]
+        # Some models count positions in a picture by rows and columns, so they advance by less than its length.
+        positions = inputs.get("position_ids")
+        following = length if positions is None else int(positions[-1].max()) + 1
+        mask = torch.ones(1, length, dtype=torch.long, device=self.device)
+        return Prefix(cache, mask, torch.tensor([following], device=self.device))
+
+    def read(self, prefix: Prefix, tokens: Tensor, mask: Tensor) -> Tensor:
+        """Add [row, position] tokens to `prefix`, in place. Returns their final hidden states."""
+        language = self.model.get_decoder()
+        positions = prefix.next_position[:, None] + (mask.cumsum(dim=1) - 1).clamp(min=0)
+        prefix.mask = torch.cat([prefix.mask, mask], dim=1)
+        prefix.next_position = prefix.next_position + mask.sum(dim=1)
+        return language(
+            input_ids=tokens,
+            attention_mask=prefix.mask,
+            position_ids=positions,
+            **with_cache(language, prefix.cache),
+        ).last_hidden_state
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.model.get_output_embeddings()(states).float()
+
+    def forward(
+        self, tokens: Tensor, mask: Tensor, labels: Tensor, images: list[Image | None]
+    ) -> dict[str, Tensor]:
+        """`labels` holds the token that follows each position. Only labelled positions reach the output layer."""
+        without = [row for row, image in enumerate(images) if image is None]
+        groups = [[row] for row in range(len(images)) if row not in without] + [without] * bool(without)
+        losses = []
+        for rows in groups:
+            states = self.read(self.opening(images[rows[0]]).rows([0] * len(rows)), tokens[rows], mask[rows])
+            wanted = labels[rows] >= 0
+            losses.append(
+                torch.nn.functional.cross_entropy(
+                    self.logits(states[wanted]), labels[rows][wanted], reduction="none"
+                )
+            )
+        return {"loss": torch.cat(losses).mean()}
+
+    def _language_inputs(self, image: Image | None) -> dict[str, Any]:
+        tokenizer, text = self.processor.tokenizer, self._openings[image is not None]
+        has_start = bool(tokenizer.bos_token) and text.startswith(tokenizer.bos_token)
+        if image is None:
+            tokens = tokenizer.encode(text, add_special_tokens=not has_start) or [self.end]
+            return {"input_ids": torch.tensor([tokens], device=self.device)}
+
+        def compute() -> dict[str, Any]:
+            inputs = self.processor(
+                text=text, images=[image], add_special_tokens=not has_start, return_tensors="pt"
+            )
+            return self._capture(inputs.to(self.device))
+
+        return _image_inputs.get((self.backbone, self.device), image, compute)
+
+    def _capture(self, inputs: Any) -> dict[str, Any]:
+        """What the model hands its language part. Each family merges pictures its own way; this needs none of them."""
+        captured: dict[str, Any] = {}
+
+        def stop(module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+            skipped = ("cache", "past_key_values", "use_cache", "return_dict")
+            captured.update(
+                {name: value for name, value in kwargs.items() if name not in skipped and value is not None}
+            )
+            raise _Captured
+
+        with self.model.get_decoder().register_forward_pre_hook(stop, with_kwargs=True), suppress(_Captured):
+            self.model(**inputs)
+        return captured
