@@ -6,13 +6,22 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Integral
+from typing import Any, TypedDict, Unpack
 
 from ctrlcic_lib.core.errors import InputError, UnusedImageWarning
 from ctrlcic_lib.core.example import Example, Highlight
-from ctrlcic_lib.core.text import Span
+from ctrlcic_lib.core.text import Span, one_line
 
 Highlights = Iterable[Highlight] | None
+DOUBTFUL = 0.5  # A subject that is less likely than this should be checked against the picture.
+
+
+class Options(TypedDict, total=False):
+    require: bool
+    strength: float | None
+    subject: str | None
+    max_words: int | None
 
 
 @dataclass
@@ -24,6 +33,8 @@ class Request:
     k: int = 1
     require: bool = False
     strength: float | None = None
+    subject: str | None = None
+    max_words: int | None = None
 
     @property
     def phrases(self) -> list[str]:
@@ -40,6 +51,8 @@ class Captioner(ABC):
     name: str = "captioner"
     note: str = ""  # What a reader of its captions should know, such as that it never saw a picture.
     sees_images: bool = False
+    takes_subject: bool = False  # Whether it honours `subject` and `max_words`, and implements `subjects`.
+    predicts_relevance: bool = False
     default_strength: float | None = None  # None where the model has no strength to set.
 
     def __init__(self) -> None:
@@ -68,6 +81,9 @@ class Captioner(ABC):
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         raise InputError(f"{self.name} cannot complete captions. Use load_captioner() or a trained model.")
 
+    def subjects(self, scene: "Scene") -> list[tuple[str, float]]:
+        raise InputError(f"{self.name} does not say what is pictured. Use load_captioner().")
+
     def relevance(self, scene: "Scene") -> list[tuple[Span, float]] | None:
         """Predicted relevance of the section's tokens, or None where the model predicts none."""
         return None
@@ -86,43 +102,65 @@ class Scene:
         self.captioner, self.example = captioner, example
         self.encoded: Any = None
 
-    def caption(
-        self, highlights: Highlights = (), *, require: bool = False, strength: float | None = None
-    ) -> str:
-        """A caption that turns to the highlights. With `require`, each of them is certain to appear."""
-        return self.candidates(highlights, k=1, require=require, strength=strength)[0]
+    def subjects(self, k: int = 3) -> list[tuple[str, float]]:
+        """Up to `k` guesses at what is pictured, best first, each with its probability."""
+        _check_count("k", k)
+        with self.captioner.lock:
+            return self.captioner.subjects(self)[:k]
 
-    def captions(
-        self, highlight_sets: Iterable[Highlights], *, require: bool = False, strength: float | None = None
-    ) -> list[str]:
+    def caption(self, highlights: Highlights = (), **options: Unpack[Options]) -> str:
+        """A caption that turns to the highlights.
+
+        require: each highlight is certain to appear.
+        strength: how hard a controller leans towards them.
+        subject: what is pictured. The caption opens with it, as given.
+        max_words: the caption is written to be no longer than this.
+        """
+        return self.candidates(highlights, k=1, **options)[0]
+
+    def captions(self, highlight_sets: Iterable[Highlights], **options: Unpack[Options]) -> list[str]:
         """A caption for each set of highlights. Written together, they come sooner than one by one."""
         if isinstance(highlight_sets, str):
             raise InputError(
                 f"highlight_sets is {highlight_sets!r}. Give a list of lists, such as [['a phrase'], []]."
             )
-        requests = [self._request(highlights, 1, require, strength) for highlights in highlight_sets]
+        requests = [self._request(highlights, 1, **options) for highlights in highlight_sets]
         with self.captioner.lock:
             return [best for best, *_ in self.captioner.write(requests)] if requests else []
 
-    def candidates(
-        self, highlights: Highlights = (), k: int = 5, *, require: bool = False, strength: float | None = None
-    ) -> list[str]:
+    def candidates(self, highlights: Highlights = (), k: int = 5, **options: Unpack[Options]) -> list[str]:
         """Up to `k` distinct captions, best first."""
-        request = self._request(highlights, k, require, strength)
+        request = self._request(highlights, k, **options)
         with self.captioner.lock:
             return self.captioner.write([request])[0]
 
-    def complete(self, left: str, right: str = "", highlights: Highlights = (), k: int = 5) -> list[str]:
+    def complete(
+        self,
+        left: str,
+        right: str = "",
+        highlights: Highlights = (),
+        k: int = 5,
+        *,
+        subject: str | None = None,
+        max_words: int | None = None,
+    ) -> list[str]:
         """Up to `k` distinct sentences that start with `left` and end with `right`, best first."""
         if not isinstance(left, str) or not isinstance(right, str):
             raise InputError(f"left and right are {left!r} and {right!r}. Give two strings.")
-        request = self._request(highlights, k, False, None)
+        request = self._request(highlights, k, subject=subject, max_words=max_words)
         with self.captioner.lock:
             return self.captioner.fill(request, left, right)
 
-    def _request(self, highlights: Highlights, k: int, require: bool, strength: float | None) -> Request:
-        if isinstance(k, bool) or not isinstance(k, int) or k < 1:
-            raise InputError(f"k is {k!r}. Give a whole number, 1 or more.")
+    def _request(
+        self,
+        highlights: Highlights,
+        k: int,
+        require: bool = False,
+        strength: float | None = None,
+        subject: str | None = None,
+        max_words: int | None = None,
+    ) -> Request:
+        _check_count("k", k)
         if strength is not None:
             if self.captioner.default_strength is None:
                 raise InputError(
@@ -130,4 +168,17 @@ class Scene:
                 )
             if not isinstance(strength, int | float) or not 0 <= strength < math.inf:
                 raise InputError(f"strength is {strength!r}. Give a number, 0 or more.")
-        return Request(self, self.example.locate(highlights), k, require, strength)
+        if (subject, max_words) != (None, None) and not self.captioner.takes_subject:
+            name = "max_words" if subject is None else "subject"
+            raise InputError(f"{self.captioner.name} takes no {name}. Leave it out, or use load_captioner().")
+        if subject is not None and not (isinstance(subject, str) and subject.strip()):
+            raise InputError(f"subject is {subject!r}. Give a few words, or None to let the model guess.")
+        if max_words is not None:
+            _check_count("max_words", max_words)
+        spans = self.example.locate(highlights)
+        return Request(self, spans, k, require, strength, subject and one_line(subject), max_words)
+
+
+def _check_count(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} is {value!r}. Give a whole number, 1 or more.")

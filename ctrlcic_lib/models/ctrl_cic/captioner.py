@@ -70,7 +70,7 @@ class T5Captioner(Captioner):
         self.layout = T5Layout(self.vocabulary, spec.context_tokens)
         self.network = T5Network(spec).for_inference(folder / WEIGHTS, device)
         speed_up_decoding(self.network.model)
-        self.predictor = None
+        self.predictor, self.predicts_relevance = None, self.method.control == "weights"
         if self.method.control == "weights":
             self.predictor = WeightPredictor(spec).for_inference(folder / PREDICTOR_WEIGHTS, device)
 
