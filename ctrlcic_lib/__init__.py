@@ -3,10 +3,24 @@
 from ctrlcic_lib import aliases
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.registry import register
 from ctrlcic_lib.data.corpus import read_corpus
+from ctrlcic_lib.evaluation.evaluate import evaluate
 from ctrlcic_lib.evaluation.reference import reference_scores
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.loading import load_captioner
+from ctrlcic_lib.training.train import train
 
-__all__ = ["Example", "InputError", "load_captioner", "read_corpus", "reference_scores"]
+__all__ = [
+    "Controller",
+    "Example",
+    "InputError",
+    "evaluate",
+    "load_captioner",
+    "read_corpus",
+    "reference_scores",
+    "register",
+    "train",
+]
 
 aliases.install()

@@ -16,7 +16,12 @@ MOVED = {
     "judging.tables": ["evaluation.judge.tables"],
     "models.lstm_networks": ["models.icap.networks"],
     "models.lstm_vocabulary": ["models.icap.vocabulary"],
-    "training.t5": ["models.ctrl_cic.training"],
+    "training.t5": ["workspace.training"],
+    "workspace.analysis": ["workspace.evaluation"],
+    "workspace.benchmarks": ["benchmarks.suite"],
+    "workspace.completers": ["workspace.training"],
+    "workspace.models": ["workspace.training"],
+    "workspace.preparation": ["workspace.training"],
 }
 
 

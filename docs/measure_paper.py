@@ -18,7 +18,7 @@ from safetensors.torch import save_file
 import ctrlcic_lib as cc
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.training import loop
-from ctrlcic_lib.workspace import models, preparation
+from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.cli import load_params
 from ctrlcic_lib.workspace.run import Run
 
@@ -84,11 +84,11 @@ def main() -> None:
             "batch_size": str(count),
         }
         run, steps = Run(load_params(PROFILE, list(changes.items()), folder / "run")), time_steps()
-        preparation.encode_examples(batch[:1], run.params.image_encoder, run.device)  # Loads the model.
-        scorer = preparation.load_scorer(run)
+        training.encode_examples(batch[:1], run.params.image_encoder, run.device)  # Loads the model.
+        scorer = training.load_scorer(run)
         for stage, work in (
-            ("features", lambda: preparation.features_of(run, "train")),
-            ("scores", lambda: preparation.scores_of(run, "train", scorer)),
+            ("features", lambda: training.features_of(run, "train")),
+            ("scores", lambda: training.scores_of(run, "train", scorer)),
         ):
             start = time.perf_counter()
             work()
@@ -98,7 +98,7 @@ def main() -> None:
             )
             print(f"{stage}: {seconds:.1f} s and {size:.1f} kB an example")
         scorer = None
-        size = megabytes(models.train_method(run, "p_ctrl"))
+        size = megabytes(training.train_method(run, "p_ctrl"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"steps of {count}: {[round(s) for s in steps]} s; model {size:.0f} MB; peak {peak:.1f} GB")
 

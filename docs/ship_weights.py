@@ -10,9 +10,6 @@ from pathlib import Path
 from safetensors.torch import load_file, save
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.evaluation.metrics import score_system
-from ctrlcic_lib.evaluation.predictions import Protocol, predict
-from ctrlcic_lib.evaluation.tables import format_score
 from ctrlcic_lib.models.spec import SHIPPED
 
 EXAMPLES = 32
@@ -30,6 +27,4 @@ for file in options.folder.glob("*.safetensors"):
 
 if options.score_on:
     examples = cc.read_corpus(options.score_on).split("val")[:EXAMPLES]
-    predictions = predict(target.name, cc.load_captioner(target), examples, Protocol(pairs_per_example=0))
-    scores = score_system(predictions, {example.id: example for example in examples}, "not wanted")["one"]
-    print(target.name, *(f"{name} {format_score(scores[name])};" for name in ("recall", "bare", "invented")))
+    print(cc.evaluate({target.name: target}, examples).intervals.round(1))

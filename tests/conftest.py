@@ -1,4 +1,6 @@
+import json
 import os
+import random
 from functools import cache
 
 import pytest
@@ -49,12 +51,12 @@ def tiny_settings(tiny):
 @pytest.fixture(scope="session")
 def prepared_run(tiny_settings, tmp_path_factory):
     """prepared_run(**changes) is a new run with its features and scores cached."""
-    from ctrlcic_lib.workspace import preparation
+    from ctrlcic_lib.workspace import training
 
     def prepare(**changes):
         run = Run(check_params(tiny_settings | {"run_dir": str(tmp_path_factory.mktemp("run"))} | changes))
-        preparation.cache_features(run)
-        preparation.cache_scores(run, preparation.load_scorer(run))
+        training.cache_features(run)
+        training.cache_scores(run, training.load_scorer(run))
         return run
 
     return prepare
@@ -68,7 +70,7 @@ def tiny_run(prepared_run):
 @pytest.fixture(scope="session")
 def trained(tiny_run):
     """trained("p_ctrl") is that method's captioner, barely trained. Whatever it writes must keep our promises."""
-    from ctrlcic_lib.workspace.models import train_method
+    from ctrlcic_lib.workspace.training import train_method
 
     return cache(lambda method: cc.load_captioner(train_method(tiny_run, method), device="cpu"))
 
@@ -76,3 +78,18 @@ def trained(tiny_run):
 @pytest.fixture(scope="session")
 def astronaut():
     return cc.read_corpus("sample")[0]
+
+
+@pytest.fixture(scope="session")
+def things(tmp_path_factory):
+    """A text lists four things and its caption names one at random, so only a highlight can tell which."""
+    from tiny_models import THINGS
+
+    path, rng = tmp_path_factory.mktemp("things") / "things.jsonl", random.Random(0)
+    lists = [rng.sample(THINGS, 4) for _ in range(420)]
+    records = [
+        {"section_text": " ".join(things), "captions": [f"{rng.choice(things)} photo"], "split": split}
+        for things, split in zip(lists, ["train"] * 400 + ["test"] * 20, strict=True)
+    ]
+    path.write_text("\n".join(map(json.dumps, records)))
+    return str(path)

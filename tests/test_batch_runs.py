@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.core import processes
-from ctrlcic_lib.workspace import evaluation, models, preparation, sweep
+from ctrlcic_lib.workspace import evaluation, sweep, training
 from ctrlcic_lib.workspace.cli import main
 from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
@@ -39,7 +39,7 @@ def scores_of(run):
 
 
 def weights_of(run, method="p_ctrl_phrase"):
-    return load_file(models.train_method(run, method) / "weights.safetensors")
+    return load_file(training.train_method(run, method) / "weights.safetensors")
 
 
 def test_a_run_killed_in_training_resumes_to_the_metrics_of_an_unbroken_one(prepared_run, tmp_path, capsys):
@@ -56,14 +56,14 @@ def test_a_run_killed_in_training_resumes_to_the_metrics_of_an_unbroken_one(prep
         for process in family:
             process.suspend()
         with pytest.raises(cc.InputError, match="Another run is writing"):
-            models.train_method(broken, "p_ctrl_phrase")
+            training.train_method(broken, "p_ctrl_phrase")
         for process in family:
             process.kill()
         psutil.wait_procs(family, timeout=1)
     assert not (broken.folder / "models/p_ctrl_phrase").exists()
 
     assert main(command) == 0
-    assert "p_ctrl_phrase: 0/120" not in (output := capsys.readouterr().out) and "120/120" in output
+    assert "| 0/120" not in (output := capsys.readouterr().out) and "120/120" in output
     expected, resumed = weights_of(unbroken), weights_of(broken)
     assert all(torch.allclose(expected[name], resumed[name], atol=1e-5) for name in expected)
     assert scores_of(broken) == scores_of(unbroken)
@@ -117,17 +117,17 @@ def test_two_processes_give_the_result_of_one(prepared_run, tiny_settings, tmp_p
     srun.chmod(0o755)
     cluster = Run(two.params.model_copy(update={"processes": 1, "machines": 2}))
     with pytest.raises(cc.InputError, match="Slurm allocation"):
-        preparation.cache_features(cluster)
+        training.cache_features(cluster)
     port = str(20000 + os.getpid() % 10000)
     for name, value in {"SLURM_JOB_ID": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     assert np.allclose(
-        preparation.cache_features(cluster)["train"], preparation.cache_features(one)["train"], atol=1e-6
+        training.cache_features(cluster)["train"], training.cache_features(one)["train"], atol=1e-6
     )
 
     assert np.allclose(
-        preparation.scores_of(two, "train").scores, preparation.scores_of(one, "train").scores, atol=1e-6
+        training.scores_of(two, "train").scores, training.scores_of(one, "train").scores, atol=1e-6
     )
     expected, shared = weights_of(one), weights_of(two)
     assert all(torch.allclose(expected[name], shared[name], atol=1e-4) for name in expected)
@@ -180,9 +180,9 @@ def test_an_unknown_kernel_stops_the_run_before_any_work(toy_workspace, tmp_path
 def test_a_sweep_shares_what_it_can_and_compares_its_runs(tiny_settings, tmp_path, capsys):
     def execute(params):
         run = Run(params)
-        preparation.cache_features(run)
-        preparation.scores_of(run, "train")
-        models.train_method(run, params.methods[0])
+        training.cache_features(run)
+        training.scores_of(run, "train")
+        training.train_method(run, params.methods[0])
         evaluation.evaluate(run, evaluation.predict_all(run))
         return run
 
@@ -191,7 +191,7 @@ def test_a_sweep_shares_what_it_can_and_compares_its_runs(tiny_settings, tmp_pat
         encoding="utf-8"
     )
     output = capsys.readouterr().out
-    assert output.count("Relevance scores: 0/") == 1 and output.count("Training p_ctrl: 0/") == 2
+    assert output.count("Relevance scores:   0%") == 1 and output.count("Training p_ctrl:   0%") == 2
     first, second = (
         file.read_bytes() for file in sorted(tmp_path.glob("*/models/p_ctrl/weights.safetensors"))
     )

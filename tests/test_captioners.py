@@ -16,7 +16,7 @@ from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.linear import DecodingLinear
-from ctrlcic_lib.workspace.models import train_method
+from ctrlcic_lib.workspace.training import train_method
 
 ODD = cc.Example(section_text="Rodríguez met 狗 and\r\n{x}  at <extra_id_0> on the hill.", page_title="Odd")
 

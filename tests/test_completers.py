@@ -13,13 +13,13 @@ from safetensors.torch import load_file
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.core.errors import RewrittenTextWarning
-from ctrlcic_lib.models.icap import training
-from ctrlcic_lib.models.icap.spec import LstmSpec
+from ctrlcic_lib.models.icap import training as icap_training
+from ctrlcic_lib.models.icap.methods import COMPLETERS
 from ctrlcic_lib.models.icap.vocabulary import UNKNOWN_TEXT, LstmVocabulary, split
-from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.workspace import completers
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.completion_scores import CompletionScorer
-from ctrlcic_lib.workspace.config import Completer, check_params
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
 
 ANIMALS = {"word": ["dog", "cat", "horse"], "char": ["狗", "猫", "马"]}
@@ -73,15 +73,15 @@ def runs(tmp_path_factory):
 def scene(runs):
     @cache
     def load(method):
-        return cc.load_captioner(
-            completers.train_method(runs(COMPLETERS[method].level), method), device="cpu"
-        )
+        return cc.load_captioner(training.train_method(runs(COMPLETERS[method].level), method), device="cpu")
 
     return lambda method, row=57: load(method).prepare(cc.Example(id=f"picture{row}"))
 
 
-def test_the_parameter_lists_every_completer():
-    assert list(Completer.__args__) == list(COMPLETERS)
+def test_the_parameter_takes_every_completer_and_no_other_method():
+    assert len(check_params({"completers": list(COMPLETERS)}).completers) == 8
+    with pytest.raises(cc.InputError, match="no completer 'cic'"):
+        check_params({"completers": "cic"})
 
 
 @pytest.mark.parametrize("method", COMPLETERS)
@@ -173,7 +173,7 @@ def test_the_backward_decoder_is_trained_first_and_left_alone(scene, runs):
 
 def test_equation_four_as_printed_feeds_the_lstm_no_word(tmp_path):
     run = toy_run(tmp_path, "word", attention_only=True, completer_epochs=1, validation_examples=None)
-    captioner = cc.load_captioner(completers.train_method(run, "abd_cap_word"))
+    captioner = cc.load_captioner(training.train_method(run, "abd_cap_word"))
     assert captioner.network.lstm.input_size == 64 and captioner.prepare(cc.Example(id="picture1")).caption()
 
 
@@ -186,12 +186,12 @@ def test_the_best_epoch_is_kept_even_across_an_interruption(tmp_path, monkeypatc
         weights.append(self.network.output.weight.detach().clone())
         return score
 
-    monkeypatch.setattr(training._Chooser, "_cider", cider)
+    monkeypatch.setattr(icap_training._Chooser, "_cider", cider)
     run = toy_run(tmp_path, "word", completer_epochs=4, validation_examples=None)
     with pytest.raises(KeyboardInterrupt):
-        completers.train_method(run, "show_and_tell_word")
-    folder = completers.train_method(run, "show_and_tell_word")
-    assert LstmSpec.load(folder).training["validation"] == [1, 9, 2, 3]
+        training.train_method(run, "show_and_tell_word")
+    folder = training.train_method(run, "show_and_tell_word")
+    assert ModelSpec.load(folder).training["validation"] == [1, 9, 2, 3]
     assert torch.equal(load_file(folder / "weights.safetensors")["output.weight"], weights[1])
 
 
@@ -214,16 +214,16 @@ def test_the_scores_show_what_the_picture_and_the_right_side_are_worth(scene, ru
 
 def test_ours_keeps_the_epoch_with_the_lowest_validation_loss(tmp_path):
     run = toy_run(tmp_path, "word", completer_epochs=3, validation_examples=None)
-    record = LstmSpec.load(completers.train_method(run, "abd_cap_word_infill")).training
+    record = ModelSpec.load(training.train_method(run, "abd_cap_word_infill")).training
     assert record["validation"][record["epoch"] - 1] == min(record["validation"]) < record["validation"][0]
 
 
 def test_a_changed_feature_makes_a_model_stale(tmp_path):
     run = toy_run(tmp_path, "word", completer_epochs=1)
-    completers.train_method(run, "show_and_tell_word")
+    training.train_method(run, "show_and_tell_word")
     np.ones((60, 3), "<f4").tofile(tmp_path / "feature.bin")
     with pytest.raises(cc.InputError, match="06_caption_completion"):
-        completers.trained_completer(Run(run.params), "show_and_tell_word")
+        training.trained_completer(Run(run.params), "show_and_tell_word")
 
 
 def test_the_chinese_sample_trains_a_completer_that_sees(tiny, tmp_path):
@@ -231,12 +231,12 @@ def test_the_chinese_sample_trains_a_completer_that_sees(tiny, tmp_path):
     run = Run(check_params(values | {"completer_epochs": 1}))
     example, ours = (
         cc.read_corpus("sample-zh")[1],
-        cc.load_captioner(completers.train_method(run, "abd_cap_char_infill")),
+        cc.load_captioner(training.train_method(run, "abd_cap_char_infill")),
     )
     assert "猫" in example.captions[0] and ours.prepare(example).encoded.image.any()
     assert ours.prepare(replace(example, image=None)).complete("一只")
     with pytest.raises(cc.InputError, match="Give it an image"):
-        cc.load_captioner(completers.train_method(run, "show_and_tell_char")).prepare(cc.Example())
+        cc.load_captioner(training.train_method(run, "show_and_tell_char")).prepare(cc.Example())
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

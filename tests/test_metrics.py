@@ -9,8 +9,8 @@ from ctrlcic_lib.display.gallery import caption_card, show
 from ctrlcic_lib.evaluation import control
 from ctrlcic_lib.evaluation.clip import ClipScorer
 from ctrlcic_lib.evaluation.completion import cut_longest_word
-from ctrlcic_lib.evaluation.metrics import score_system
 from ctrlcic_lib.evaluation.predictions import Protocol, predict
+from ctrlcic_lib.evaluation.protocol import score_system
 from ctrlcic_lib.evaluation.reference import coco_tokens, paper_estimates
 from ctrlcic_lib.evaluation.statistics import estimate
 from ctrlcic_lib.evaluation.tables import table
@@ -129,7 +129,8 @@ class NamesItsImage(Captioner):
 
 def scored(captioner, clip="no weights"):
     examples = cc.read_corpus("sample").split("test")
-    return score_system(predict("s", captioner, examples, Protocol(2, 1)), {e.id: e for e in examples}, clip)
+    predictions = predict("s", captioner, examples, Protocol(2, 1), also_swapped=True)
+    return score_system(predictions, {e.id: e for e in examples}, clip)[0]
 
 
 def test_the_guards_expose_copying_invention_and_blindness():

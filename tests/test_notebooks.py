@@ -19,12 +19,16 @@ from ctrlcic_lib.workspace import study
 from ctrlcic_lib.workspace.cli import main
 from ctrlcic_lib.workspace.completion_scores import CompletionScorer
 from ctrlcic_lib.workspace.config import check_params
-from ctrlcic_lib.workspace.models import train_method
 from ctrlcic_lib.workspace.run import Run
+from ctrlcic_lib.workspace.training import train_method
 
+SAMPLE_FINGERPRINT = (
+    "43c66d303fd26fddf05e2d82302cfeaf4b3d75dc6c4f8466b77a264ba43ea789"  # As the first release computed it.
+)
 KEY = "sk-not-a-real-key"
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+STAGES = NOTEBOOKS[:-1]  # The last needs shipped weights, and runs in test_shipped_models.py.
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -52,7 +56,7 @@ def finished(tiny_settings, tiny_run, tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("OPENAI_API_KEY", KEY)
-        stages = [path.stem[3:] for path in NOTEBOOKS]
+        stages = [path.stem[3:] for path in STAGES]
         assert main(["run", "tiny.yaml", "-p", "highlights", "[[0, 6]]", "--stages", *stages]) == 0
         with contextlib.redirect_stdout(io.StringIO()) as output:
             assert main(["run", "tiny.yaml", "-p", "highlights", "[[0, 6]]"]) == 0
@@ -76,7 +80,7 @@ def test_a_lesson_states_its_aims_and_time_and_has_two_exercises(path):
     assert "**Aims.**" in prose[0] and "**Time.**" in prose[0] and "".join(prose).count("<details>") == 2
 
 
-@each_notebook
+@pytest.mark.parametrize("path", STAGES, ids=lambda path: path.stem)
 def test_every_notebook_runs_and_is_exported(finished, path):
     cells = [
         cell
@@ -90,7 +94,7 @@ def test_every_notebook_runs_and_is_exported(finished, path):
 def test_the_run_folder_says_how_it_was_made(finished, tiny_settings):
     manifest = json.loads((finished / "manifest.json").read_bytes())
     assert manifest["format_version"] == 1 and manifest["parameters"]["caption_tokens"] == 10
-    assert manifest["data_hash"]["test"] == cc.read_corpus("sample").fingerprint
+    assert manifest["data_hash"]["test"] == SAMPLE_FINGERPRINT
     assert tiny_settings["backbone"] in manifest["model_revisions"] and "torch" in manifest["packages"]
 
 

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.core import progress
+from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.workspace.cli import load_params, main
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.notebook import read_parameters
@@ -128,11 +128,9 @@ def test_paths_mean_the_same_from_the_root_and_from_notebooks(monkeypatch):
         assert Run(Params()).folder == ROOT / "runs/quick"
 
 
-def test_a_thousand_steps_print_a_few_lines(monkeypatch, capsys):
-    clock = iter(range(10**6))
-    monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
-    assert len(list(progress.in_batches(range(1000), 1, "Work"))) == 1000
-    assert len(capsys.readouterr().out.splitlines()) == 11
+def test_a_log_gets_a_few_lines_of_progress(capsys):
+    assert len(list(in_batches(range(1000), 1, "Work"))) == 1000
+    assert len(lines := capsys.readouterr().out.strip().splitlines()) < 5 and "1000/1000" in lines[-1]
 
 
 def test_every_file_of_the_library_is_packaged():

@@ -12,7 +12,7 @@ from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.guidance import Guided
 from ctrlcic_lib.decoding.infill import complete
-from ctrlcic_lib.decoding.prompt_lookup import OPENING_TOKENS, Drafting, draft
+from ctrlcic_lib.decoding.prompt_lookup import OPENING_TOKENS, PromptLookup, draft
 from ctrlcic_lib.decoding.rules import grounded, loops, restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
@@ -95,7 +95,7 @@ def test_a_copied_caption_takes_under_half_the_passes_with_drafts(vocabulary):
     sentence = "the first woman to pilot the Space Shuttle in 1995"
     plain, drafted = (Sentences(vocabulary, {sentence: 1}) for _ in range(2))
     source = vocabulary.encode(f"She was {sentence}, and retired.")
-    for decoder in (plain, Drafting(drafted, [source])):
+    for decoder in (plain, PromptLookup(drafted, [source])):
         assert write_captions(decoder, [Goal(0, 60)]) == [[sentence]]
     assert len(drafted.passes) < len(plain.passes) / 2
 
@@ -120,7 +120,7 @@ def test_a_guided_caption_is_drafted_once_guidance_has_ended(vocabulary):
     plain, drafted = (Sentences(vocabulary, table) for _ in range(2))
     for decoder in (plain, drafted):
         decoder.read([0, 0], [vocabulary.encode(" x"), vocabulary.encode(" z")])
-    for decoder in (plain, Drafting(drafted, [vocabulary.encode(f" {sentence}")] * 2)):
+    for decoder in (plain, PromptLookup(drafted, [vocabulary.encode(f" {sentence}")] * 2)):
         guided = Guided(decoder, [lambda text: 0 if "coat" in text else 0.5])
         assert write_captions(guided, [Goal(0, 60)]) == [[sentence]]
     assert len(drafted.passes) < len(plain.passes)
@@ -137,7 +137,7 @@ def test_drafts_right_or_wrong_change_no_caption(vocabulary):
         source = vocabulary.encode(" " + " ".join([sentence(), *table]))
         goals = [Goal(0, 30, rng.choice([1, 1, 2])) for _ in range(rng.choice([1, 1, 2]))]
         expected = search(Sentences(vocabulary, table), goals)
-        assert search(Drafting(Sentences(vocabulary, table), [source]), goals) == expected
+        assert search(PromptLookup(Sentences(vocabulary, table), [source]), goals) == expected
 
 
 def test_a_loop_gives_way_to_the_next_best_caption(vocabulary):

@@ -1,10 +1,6 @@
-import json
-import random
-
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny_models import THINGS
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import recall
@@ -13,8 +9,7 @@ from ctrlcic_lib.models.ctrl_cic import training as t5
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.training import loop
 from ctrlcic_lib.training.data import collate
-from ctrlcic_lib.workspace import models
-from ctrlcic_lib.workspace.preparation import training_data
+from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.run import Run
 
 
@@ -23,23 +18,15 @@ def changed(run, **changes):
 
 
 @pytest.fixture(scope="module")
-def things_run(prepared_run, tmp_path_factory):
-    """A text lists four things and its caption names one at random, so only a highlight can tell which."""
-    path, rng = tmp_path_factory.mktemp("things") / "things.jsonl", random.Random(0)
-    lists = [rng.sample(THINGS, 4) for _ in range(420)]
-    records = [
-        {"section_text": " ".join(things), "captions": [f"{rng.choice(things)} photo"], "split": split}
-        for things, split in zip(lists, ["train"] * 400 + ["test"] * 20, strict=True)
-    ]
-    path.write_text("\n".join(map(json.dumps, records)))
+def things_run(prepared_run, things):
     sizes = {"train_examples": None, "test_examples": None, "batch_size": 32, "predictor_max_steps": 5}
     learning = {"lora_rank": 0, "epochs": 12, "learning_rate": 0.005, "checkpoint_steps": 1000}
-    return prepared_run(corpus=str(path), theta="q0.75", alpha="3sd", **sizes, **learning)
+    return prepared_run(corpus=things, theta="q0.75", alpha="3sd", **sizes, **learning)
 
 
 @pytest.mark.parametrize("method", ["p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost"])
 def test_each_controller_learns_to_follow_the_highlight(things_run, method):
-    captioner = cc.load_captioner(models.train_method(things_run, method))
+    captioner = cc.load_captioner(training.train_method(things_run, method))
     scenes = [captioner.prepare(example) for example in things_run.examples("test")]
     requests = [
         Request(s, s.example.locate([word])) for s in scenes for word in s.example.section_text.split()
@@ -61,13 +48,15 @@ def test_a_reloaded_model_gives_the_same_logits(prepared_run, tiny, monkeypatch,
 
     monkeypatch.setattr(t5, "fit", fit_and_keep)
     run = prepared_run(backbone=tiny(family), lora_rank=rank)
-    reloaded = cc.load_captioner(models.train_method(run, "r_ctrl_boost"), device="cpu")
-    recipes = t5.recipes_for(training_data(run), run.params)
+    reloaded = cc.load_captioner(training.train_method(run, "r_ctrl_boost"), device="cpu")
+    recipes = training.recipes_for(training.training_data(run), run.params)
     batch = collate([recipes.captioner_item("r_ctrl_boost", index) for index in (0, 5)])
     predictor, captioner = networks
     logits = captioner(**batch)["logits"]
     assert torch.allclose(logits, reloaded.network(**batch)["logits"], atol=1e-4)
-    assert not torch.allclose(logits, type(captioner)(reloaded.spec).eval()(**batch)["logits"], atol=1e-2)
+    assert not torch.allclose(
+        logits, type(captioner)(reloaded.spec, reloaded.controller).eval()(**batch)["logits"], atol=1e-2
+    )
     inputs = batch["tokens"], batch["mask"], batch["image"]
     assert torch.allclose(predictor.logits(*inputs), reloaded.predictor.logits(*inputs), atol=1e-4)
     assert "helmet" in reloaded.prepare(cc.read_corpus("sample")[0]).caption(["helmet"], require=True)
@@ -78,7 +67,7 @@ def test_the_image_token_matters_and_is_projected_only_where_widths_differ(
     prepared_run, tiny, encoder, projected
 ):
     run = prepared_run(image_encoder=("" if projected else "open_clip:") + tiny(encoder))
-    folder = models.train_method(run, "cic")
+    folder = training.train_method(run, "cic")
     assert ("projection.weight" in load_file(folder / "weights.safetensors")) == projected
     captioner, sample = cc.load_captioner(folder), cc.read_corpus("sample")
     scenes = [captioner.prepare(cc.Example(example.image, "a text")) for example in sample[:2]]
@@ -87,7 +76,7 @@ def test_the_image_token_matters_and_is_projected_only_where_widths_differ(
 
 def test_a_second_stage_keeps_the_first(prepared_run, things_run):
     run = prepared_run(corpus=things_run.params.corpus, second_corpus="sample", second_examples=2)
-    final = models.train_method(run, "p_ctrl_phrase")
+    final = training.train_method(run, "p_ctrl_phrase")
     first = cc.load_captioner(run.folder / "first_stage/p_ctrl_phrase")
     assert (
         cc.load_captioner(final).sees_images and not first.sees_images and "never saw a picture" in first.note
@@ -96,13 +85,13 @@ def test_a_second_stage_keeps_the_first(prepared_run, things_run):
 
 def test_the_vision_language_loss_falls(prepared_run):
     run = prepared_run(epochs=12, batch_size=32, train_examples=1)
-    losses = ModelSpec.load(models.train_method(run, "p_ctrl_vlm")).training["losses"]
+    losses = ModelSpec.load(training.train_method(run, "p_ctrl_vlm")).training["losses"]
     assert losses[-1][1] < losses[0][1] - 0.3
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(prepared_run, monkeypatch, capsys):
     settings = {"max_steps": 6, "checkpoint_steps": 2, "batch_size": 3}
-    unbroken = load_file(models.train_method(prepared_run(**settings), "p_ctrl") / "weights.safetensors")
+    unbroken = load_file(training.train_method(prepared_run(**settings), "p_ctrl") / "weights.safetensors")
 
     def interrupt(self, args, state, control, **_):
         if state.global_step == 3:
@@ -111,29 +100,29 @@ def test_an_interrupted_run_resumes_to_the_same_weights(prepared_run, monkeypatc
     run = prepared_run(**settings)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop._Watch, "on_step_end", interrupt)
-        models.train_method(run, "p_ctrl")
-    resumed = load_file(models.train_method(run, "p_ctrl") / "weights.safetensors")
-    assert "p_ctrl: 2/6" in capsys.readouterr().out
+        training.train_method(run, "p_ctrl")
+    resumed = load_file(training.train_method(run, "p_ctrl") / "weights.safetensors")
+    assert "| 2/6 [00:00<?" in capsys.readouterr().out
     assert all(torch.allclose(unbroken[name], resumed[name], atol=1e-6) for name in unbroken)
 
 
 def test_only_a_setting_that_matters_makes_a_model_stale(tiny_run):
-    folder = models.train_method(tiny_run, "p_ctrl")
-    assert models.trained_model(changed(tiny_run, boost=3.0), "p_ctrl") == folder
+    folder = training.train_method(tiny_run, "p_ctrl")
+    assert training.trained_model(changed(tiny_run, boost=3.0), "p_ctrl") == folder
     for change in ({"theta": 0.2}, {"train_examples": 4}, {"seed": 1}):
         with pytest.raises(cc.InputError, match="03_training"):
-            models.trained_model(changed(tiny_run, **change), "p_ctrl")
+            training.trained_model(changed(tiny_run, **change), "p_ctrl")
     with pytest.raises(cc.InputError, match="02_relevance_scoring"):
-        models.train_method(changed(tiny_run, context_tokens=64), "p_ctrl")
-    assert models.trained_model(tiny_run, "p_ctrl") == folder
+        training.train_method(changed(tiny_run, context_tokens=64), "p_ctrl")
+    assert training.trained_model(tiny_run, "p_ctrl") == folder
 
 
 def test_bf16_training_saves_finite_fp32_weights(prepared_run):
-    folder = models.train_method(prepared_run(precision="bf16"), "r_ctrl_boost")
+    folder = training.train_method(prepared_run(precision="bf16"), "r_ctrl_boost")
     weights = load_file(folder / "weights.safetensors").values()
     assert all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in weights)
 
 
 def test_a_broken_loss_stops_training(prepared_run):
     with pytest.raises(cc.InputError, match="Lower learning_rate"):
-        models.train_method(prepared_run(learning_rate=1e30, max_steps=6, lora_rank=0), "cic")
+        training.train_method(prepared_run(learning_rate=1e30, max_steps=6, lora_rank=0), "cic")

@@ -18,7 +18,7 @@ from ctrlcic_lib.models.ctrl_cic.network import T5Network
 from ctrlcic_lib.models.loading import load_captioner
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.training.data import IGNORED, Batches, source_and_target_length
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.settings import ControllerSettings
 
 SOURCE_TOKENS, TARGET_TOKENS = 512, 192  # What the authors pad to.
 Case = tuple[Example, list[list[Span]]]
@@ -83,12 +83,10 @@ def ctranslate2_int8(jobs: Sequence[Job]) -> Iterator[Callable[[], None]]:
 
 
 def training_steps(
-    params: Params, examples: Sequence[Example], source_tokens: int, padded: bool
+    params: ControllerSettings, examples: Sequence[Example], source_tokens: int, padded: bool, steps: int
 ) -> Iterator[Callable[[], None]]:
-    from transformers import AutoTokenizer
-
     device = pick_device(params.device)
-    layout = T5Layout(Vocabulary(AutoTokenizer.from_pretrained(params.backbone)), source_tokens)
+    layout = T5Layout(Vocabulary.of(params.backbone), source_tokens)
     spec = ModelSpec("cic", params.backbone, source_tokens, TARGET_TOKENS, params.lora_rank)
     network = T5Network(spec).to(device)
     optimiser, items = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad]), []
@@ -111,5 +109,4 @@ def training_steps(
 
     step({name: values[:1] for name, values in batches[0].items()})
     # Batches are sorted by length, so the timed ones are spread evenly from the shortest to the longest.
-    steps = params.benchmark_repeats
     return (partial(step, batches[int((row + 0.5) * len(batches) / steps)]) for row in range(steps))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
-from ctrlcic_lib.core.progress import Progress
+from ctrlcic_lib.core.bars import bar
 
 MOST_PARTS = 2000
 _state = None
@@ -52,11 +52,11 @@ def in_parts(
     mine = [(file, rows) for file, rows in list(parts.items())[rank() :: count()] if not file.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     done = total - min(sum(len(rows) for _, rows in mine) * count(), total)
-    progress = Progress(label, total, done)
-    for file, rows in mine:
-        partial = file.with_suffix(f".{os.getpid()}")
-        write([rows[start : start + batch] for start in range(0, len(rows), batch)], partial)
-        partial.replace(file)
-        progress.update(done := min(done + len(rows) * count(), total))
+    with bar(None, label, total=total, initial=done) as progress:
+        for file, rows in mine:
+            partial = file.with_suffix(f".{os.getpid()}")
+            write([rows[start : start + batch] for start in range(0, len(rows), batch)], partial)
+            partial.replace(file)
+            progress.update(min(len(rows) * count(), total - progress.n))
     wait()
     return list(parts)

@@ -1,19 +1,16 @@
-"""Files that are whole or absent, and the digests that say whether they are still current."""
+"""Files that are whole or absent, and carry their format version."""
 
 import hashlib
 import json
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ctrlcic_lib.core import processes
 from ctrlcic_lib.core.errors import InputError
 
 FORMAT_VERSION = 1  # Of every JSON file in a run or model folder.
-STAMP = "inputs.sha256"
 
 
 def digest(parts: Iterable[Any]) -> str:
@@ -59,27 +56,3 @@ def read_versioned(path: Path) -> dict[str, Any]:
             f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade ctrlcic."
         )
     return content
-
-
-def stamp_of(folder: Path) -> str | None:
-    """The digest of the inputs that a finished folder was made from."""
-    return (folder / STAMP).read_text() if (folder / STAMP).exists() else None
-
-
-@contextmanager
-def building(folder: Path, stamp: str) -> Iterator[Path]:
-    """A draft folder that replaces `folder` once the block has ended well. The first process's is kept."""
-    draft, old = (folder.with_name(f".{folder.name}.{name}{processes.rank()}") for name in ("draft", "old"))
-    for leftover in (draft, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    draft.mkdir(parents=True)
-    yield draft
-    processes.wait()
-    if processes.rank() == 0:
-        (draft / STAMP).write_text(stamp)
-        if folder.exists():
-            folder.rename(old)  # Half deleted, it could still hold its stamp.
-        draft.rename(folder)
-    for leftover in (draft, old):
-        shutil.rmtree(leftover, ignore_errors=True)
-    processes.wait()

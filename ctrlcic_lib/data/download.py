@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ctrlcic_lib.core.bars import bar
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.progress import Progress
 from ctrlcic_lib.core.storage import replacing
 from ctrlcic_lib.data.export import write_corpus, write_csv
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES, load_image
@@ -60,14 +60,14 @@ def fetch_and_report(
         return replace(example, image=str(_fetch(example.extra, folder / "images", client, width, max_bytes)))
 
     def fetched() -> Iterator[Example]:
-        progress, kept = Progress("Images", len(corpus)), 0
-        for done, (example, result) in enumerate(_in_parallel(localise, corpus), 1):
+        progress, kept = bar(_in_parallel(localise, corpus), "Images", total=len(corpus)), 0
+        for example, result in progress:
             try:
                 yield result.result()
                 kept += 1
             except InputError as error:
                 failures.append({"id": example.id, "url": example.extra["image_url"], "reason": str(error)})
-            progress.update(done, f", {len(failures)} skipped" if failures else "")
+                progress.set_postfix(skipped=len(failures), refresh=False)
         write_csv(folder / "skipped.csv", failures)
         if not kept:
             raise InputError(

@@ -29,7 +29,7 @@ class Decoder(ABC):
         return None
 
     def unread(self, count: int) -> None:
-        """Hook, for drafting: take back the last `count` tokens of a lone row."""
+        """Hook, for prompt lookup: take back the last `count` tokens of a lone row."""
         raise NotImplementedError
 
     @torch.no_grad()

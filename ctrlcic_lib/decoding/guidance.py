@@ -1,4 +1,4 @@
-"""Guidance: lean towards the words that a prompt makes likelier. No token is forced."""
+"""Classifier-free guidance: lean towards the words that a prompt makes likelier. No token is forced."""
 
 import copy
 import math

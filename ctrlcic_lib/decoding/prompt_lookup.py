@@ -1,4 +1,4 @@
-"""Drafting: a caption often copies its context, and a CPU reads eight tokens in little more time than one.
+"""Prompt-lookup decoding: a caption often copies its context, and a CPU reads eight tokens in little more time than one.
 
 So a lone row reads, with each token, those that follow it in the context. The search still chooses every token.
 Where it chooses the drafted one, the next probabilities are already known.
@@ -27,7 +27,7 @@ def draft(source: Sequence[int], written: Sequence[int]) -> list[int]:
     return []
 
 
-class Drafting(Decoder):
+class PromptLookup(Decoder):
     """Gives the probabilities of `decoder` in fewer passes. Row i is likely to copy from sources[i]."""
 
     def __init__(self, decoder: Decoder, sources: Sequence[Sequence[int]]) -> None:
@@ -36,7 +36,7 @@ class Drafting(Decoder):
         self._rows: list[tuple[Sequence[int], list[int]]] = [(source, []) for source in sources]
         self._ahead: list[tuple[int, Tensor]] = []  # Each drafted token, and the logits after it.
 
-    def fork(self) -> "Drafting":
+    def fork(self) -> "PromptLookup":
         fork = copy.copy(self)
         fork._decoder = self._decoder.fork()
         return fork

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ctrlcic_lib.core.pretrained import fetching
 from ctrlcic_lib.core.text import Span
 
 UNKNOWN = "\ufffd"
@@ -23,6 +24,13 @@ class Vocabulary:
         self._size = len(tokenizer)
         self._anchor = self.encode("a")
         self._anchor_length = len(self._decode(self._anchor))
+
+    @classmethod
+    def of(cls, model: str) -> "Vocabulary":
+        from transformers import AutoTokenizer
+
+        with fetching(model):
+            return cls(AutoTokenizer.from_pretrained(model, trust_remote_code=False))
 
     def __len__(self) -> int:
         return self._size

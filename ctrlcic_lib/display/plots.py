@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.text import word_spans
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
 
 BLUE, ORANGE = "#3274a1", "#e1812c"
 
@@ -92,7 +92,7 @@ def loss_curves(curves: Mapping[str, Sequence[Sequence[float]]]) -> Plot:
 
 
 def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
-    rows = {SYSTEM_LABELS[system]: scores["one"] for system, scores in metrics["systems"].items()}
+    rows = {label_of(system): scores["one"] for system, scores in metrics["systems"].items()}
     figure = intervals(rows, {"recall": "Recall (higher is better)", "bare": "Bare % (lower is better)"})
     for one in figure.axes:
         one.set_xlim(0, 102)

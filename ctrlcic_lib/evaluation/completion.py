@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import regex
 
+from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.progress import in_batches
 from ctrlcic_lib.evaluation.statistics import Score, estimate
 from ctrlcic_lib.models.base import Captioner
 

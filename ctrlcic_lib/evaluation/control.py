@@ -1,10 +1,11 @@
 """Whether captions follow their highlights, and the guards that show when they only seem to."""
 
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.grounding import Grounding
-from ctrlcic_lib.core.text import content_words, mentions
+from ctrlcic_lib.core.text import WORD, content_words, mentions
 
 
 def recall(caption: str, phrases: Sequence[str]) -> float:
@@ -30,6 +31,12 @@ def diversity(captions: Sequence[str], n: int, per_character: bool = False) -> f
 def is_bare(caption: str, phrases: Sequence[str], example: Example) -> bool:
     """No content word beyond the highlights and the page title."""
     return not content_words(caption) - content_words(" ".join([*phrases, example.page_title]))
+
+
+def longest_copy(caption: str, text: str) -> int:
+    """The most words in a row that the caption shares with `text`, whatever their case and punctuation."""
+    ours, theirs = (WORD.findall(one.casefold()) for one in (caption, text))
+    return SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match().size
 
 
 def invented(caption: str, example: Example) -> list[str]:

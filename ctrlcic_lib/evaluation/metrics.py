@@ -1,97 +1,135 @@
-"""All the scores of one system. Each is a mean over examples, so an image counts once however many captions it has."""
+"""The built-in metrics. A metric gives a number for each caption, or None where it does not apply."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.evaluation import control
-from ctrlcic_lib.evaluation.clip import ClipScorer
-from ctrlcic_lib.evaluation.predictions import Prediction
-from ctrlcic_lib.evaluation.reference import cider, coco_estimates, coco_tokens, paper_estimates
-from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
+from ctrlcic_lib.core.registry import register
+from ctrlcic_lib.core.text import Span, sentence_spans
+from ctrlcic_lib.evaluation import control, reference
 
-Groups = dict[str, list[Prediction]]  # By example id.
-Examples = Mapping[str, Example]
+if TYPE_CHECKING:
+    from ctrlcic_lib.evaluation.clip import ClipScorer
 
-
-def score_system(
-    predictions: Sequence[Prediction], examples: Examples, clip: ClipScorer | str
-) -> dict[str, dict[str, Score]]:
-    """`clip` is a scorer, or the reason why there is none."""
-    by_case: dict[tuple[str, str], Groups] = defaultdict(dict)
-    for prediction in predictions:
-        by_case[prediction.setting, prediction.variant].setdefault(prediction.id, []).append(prediction)
-
-    scores = {setting: _control(by_case[setting, "free"], examples, clip) for setting in ("one", "two")}
-    for setting in ("one", "two"):
-        if required := by_case[setting, "required"]:
-            scores[setting]["recall_required"] = _mean(
-                required, lambda p: control.recall(p.caption, p.highlights)
-            )
-    plain = [group[0] for group in by_case["plain", "free"].values() if examples[group[0].id].captions]
-    if plain:
-        candidates, references = [p.caption for p in plain], [examples[p.id].captions for p in plain]
-        scores["plain_coco"] = coco_estimates(candidates, references)
-        scores["plain_paper"] = paper_estimates(candidates, references)
-    scores["swap"] = {
-        f"{name}_{setting}": score
-        for setting in ("plain", "one")
-        for name, score in _swap(by_case[setting, "free"], by_case[setting, "swapped"], examples).items()
-    }
-    return scores
+DEFAULT_CLIP = "ViT-B-32-quickgelu/openai"
+DEFAULT_METRICS = ("recall", "bare", "invented", "cider", "words", "one_sentence", "longest_copy")
 
 
-def _mean(groups: Groups, value: Callable[[Prediction], float | None]) -> Score:
-    values = ([number for number in map(value, group) if number is not None] for group in groups.values())
-    return estimate([fmean(numbers) for numbers in values if numbers])
+@register(label="Recall")
+def recall(caption: str, example: Example, phrases: list[str]) -> float | None:
+    return control.recall(caption, phrases) if phrases else None
 
 
-def _control(groups: Groups, examples: Examples, clip: ClipScorer | str) -> dict[str, Score]:
-    scores = {
-        "recall": _mean(groups, lambda p: control.recall(p.caption, p.highlights)),
-        "bare": _mean(groups, lambda p: 100 * control.is_bare(p.caption, p.highlights, examples[p.id])),
-        "invented": _mean(groups, lambda p: 100 * bool(control.invented(p.caption, examples[p.id]))),
-        "words": _mean(groups, lambda p: len(p.caption.split())),
-        "cider": estimate([fmean(values) for values in _ciders(groups, examples).values()]),
-    }
-    several = [[p.caption for p in group] for group in groups.values() if len(group) > 1]
-    for n in (1, 2):
-        for name, per_character in ((f"div{n}", False), (f"div{n}_paper", True)):
-            values = [control.diversity(captions, n, per_character) for captions in several]
-            scores[name] = estimate([value for value in values if value is not None])
-    if isinstance(clip, str):
-        return scores | dict.fromkeys(("clip_score", "clip_score_sent"), not_computed(clip))
-    return scores | {
-        "clip_score": _mean(groups, lambda p: clip.image_score(p.caption, examples[p.id])),
-        "clip_score_sent": _mean(groups, lambda p: clip.sentence_score(p.caption, examples[p.id], p.spans)),
-    }
+@register(label="Bare %")
+def bare(caption: str, example: Example, phrases: list[str]) -> float:
+    return 100 * control.is_bare(caption, phrases, example)
 
 
-def _ciders(groups: Groups, examples: Examples) -> dict[str, list[float]]:
+@register(label="Invented %")
+def invented(caption: str, example: Example, phrases: list[str]) -> float:
+    return 100 * bool(control.invented(caption, example))
+
+
+@register(label="Words")
+def words(caption: str, example: Example, phrases: list[str]) -> float:
+    return len(caption.split())
+
+
+@register(label="One sentence %")
+def one_sentence(caption: str, example: Example, phrases: list[str]) -> float:
+    return 100 * (len(sentence_spans(caption)) == 1)
+
+
+@register(label="Longest copy")
+def longest_copy(caption: str, example: Example, phrases: list[str]) -> float:
+    return control.longest_copy(caption, example.section_text)
+
+
+class Captioned(NamedTuple):
+    caption: str
+    example: Example
+    spans: list[Span]
+
+
+@dataclass(frozen=True)
+class JointMetric:
+    """One that needs all of a system's captions at once."""
+
+    values: Callable[[Sequence[Captioned]], Sequence[Any]]
+    per_caption: bool = True  # False where a value is of a whole example, or is counts for `pooled`.
+    pooled: Callable[[Any], float] | None = (
+        None  # From counts summed over captions, where the score is no mean.
+    )
+    registry_kind = "metric"
+
+
+def _rows_by_example(captions: Sequence[Captioned]) -> Iterable[list[int]]:
+    rows = defaultdict(list)
+    for row, one in enumerate(captions):
+        rows[one.example.id].append(row)
+    return rows.values()
+
+
+def _against_references(
+    score: Callable[..., Any], captions: Sequence[Captioned], least: int = 1
+) -> list[Any]:
     """All first captions are scored as one corpus, then all second ones, so that no image counts twice in one."""
-    scores: dict[str, list[float]] = defaultdict(list)
-    for rank in range(max(map(len, groups.values()), default=0)):
-        corpus = [
-            group[rank] for id_, group in groups.items() if rank < len(group) and examples[id_].captions
-        ]
-        if len(corpus) > 1:
-            references = [[coco_tokens(text) for text in examples[p.id].captions] for p in corpus]
-            for p, score in zip(
-                corpus, cider([coco_tokens(p.caption) for p in corpus], references), strict=True
-            ):
-                scores[p.id].append(score)
-    return scores
+    values, groups = list[Any]([None] * len(captions)), list(_rows_by_example(captions))
+    for rank in range(max(map(len, groups), default=0)):
+        rows = [rows[rank] for rows in groups if rank < len(rows) and captions[rows[0]].example.captions]
+        if len(rows) >= least:
+            candidates = [reference.coco_tokens(captions[row].caption) for row in rows]
+            truths = [list(map(reference.coco_tokens, captions[row].example.captions)) for row in rows]
+            for row, value in zip(rows, score(candidates, truths), strict=True):
+                values[row] = value
+    return values
 
 
-def _swap(own: Groups, swapped: Groups, examples: Examples) -> dict[str, Score]:
-    if not swapped:
-        return dict.fromkeys(
-            ("changed", "cider_change"), not_computed("the system sees no image, or none to swap")
-        )
-    before = {id_: own[id_][:1] for id_ in swapped}
-    first, second = _ciders(before, examples), _ciders(swapped, examples)
-    return {
-        "changed": _mean(swapped, lambda p: 100 * (p.caption != before[p.id][0].caption)),
-        "cider_change": estimate([second[id_][0] - first[id_][0] for id_ in first]),
-    }
+def _diversity(captions: Sequence[Captioned], n: int, per_character: bool) -> list[float | None]:
+    values: dict[int, float | None] = {}
+    for rows in _rows_by_example(captions):
+        texts = [captions[row].caption for row in rows]
+        values |= dict.fromkeys(rows, control.diversity(texts, n, per_character) if len(rows) > 1 else None)
+    return [values[row] for row in range(len(captions))]
+
+
+def clip_metrics(load: Callable[[], "ClipScorer"]) -> dict[str, JointMetric]:
+    def image(captions: Sequence[Captioned]) -> list[float | None]:
+        clip = load()
+        return [clip.image_score(one.caption, one.example) for one in captions]
+
+    def sentence(captions: Sequence[Captioned]) -> list[float | None]:
+        clip = load()
+        return [clip.sentence_score(*one) if one.spans else None for one in captions]
+
+    return {"clip_score": JointMetric(image), "clip_score_sent": JointMetric(sentence)}
+
+
+def _default_clip() -> "ClipScorer":
+    from ctrlcic_lib.core.pretrained import pick_device
+    from ctrlcic_lib.evaluation.clip import ClipScorer
+
+    return ClipScorer(DEFAULT_CLIP, pick_device())
+
+
+cider = register(
+    JointMetric(partial(_against_references, reference.cider, least=2)), name="cider", label="CIDEr"
+)
+register(JointMetric(partial(_against_references, reference.coco_rouge)), name="rouge_l", label="ROUGE-L")
+register(JointMetric(partial(_against_references, reference.meteor)), name="meteor", label="METEOR")
+register(
+    JointMetric(partial(_against_references, reference.bleu_counts), False, reference.bleu),
+    name="bleu4",
+    label="BLEU-4",
+)
+for _n in (1, 2):
+    for _suffix, _label in (("_paper", f"Div-{_n} (paper)"), ("", f"Div-{_n}")):
+        _values = partial(_diversity, n=_n, per_character=bool(_suffix))
+        register(JointMetric(_values, per_caption=False), name=f"div{_n}{_suffix}", label=_label)
+for (_name, _metric), _label in zip(
+    clip_metrics(_default_clip).items(), ("CLIPScore", "CLIPScore-Sent"), strict=True
+):
+    register(_metric, name=_name, label=_label)

@@ -1,19 +1,22 @@
 """One system's captions for a test set: plain, with one and two highlights, and with the image swapped."""
 
+import json
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
 
+from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.errors import UnusedImageWarning
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.progress import in_batches
 from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.base import Captioner, Request
 
 Setting = Literal["plain", "one", "two"]
 Variant = Literal["free", "swapped", "required"]
+Cases = Callable[[Example], list[list[Span]]]  # The sets of highlights to caption an example for.
 EXAMPLES_AT_ONCE = 8  # Up to a hundred captions, which keeps matrix products efficient on a CPU.
 
 
@@ -30,6 +33,28 @@ class Prediction:
     def __post_init__(self) -> None:
         self.spans = [Span(*span) for span in self.spans]
 
+    @classmethod
+    def of(
+        cls, system: str, example: Example, spans: list[Span], variant: Variant = "free", caption: str = ""
+    ) -> Self:
+        setting: Setting = "two" if len(spans) > 1 else "one" if spans else "plain"
+        return cls(system, example.id, setting, variant, spans, example.phrases(spans), caption)
+
+
+def json_lines(predictions: Iterable[Prediction]) -> str:
+    return "".join(json.dumps(asdict(prediction), ensure_ascii=False) + "\n" for prediction in predictions)
+
+
+def read_predictions(file: Path) -> list[Prediction]:
+    return [Prediction(**json.loads(line)) for line in file.read_bytes().splitlines()]
+
+
+def own_cases(example: Example, size: int | None = None) -> list[list[Span]]:
+    """The example's own sets, else chosen ones. One with nothing to highlight gets a plain caption."""
+    if size is None:
+        return example.highlight_sets or highlight_sets(example, 1) or [[]]
+    return highlight_sets(example, size) if size else [[]]
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -37,12 +62,9 @@ class Protocol:
     pairs_per_example: int = 5
     seed: int = 0
 
-    def cases(self, example: Example) -> list[tuple[Setting, list[Span]]]:
-        cases: list[tuple[Setting, list[Span]]] = [("plain", [])]
-        cases += [("one", spans) for spans in highlight_sets(example, 1, self.sets_per_example, self.seed)]
-        return cases + [
-            ("two", spans) for spans in highlight_sets(example, 2, self.pairs_per_example, self.seed)
-        ]
+    def __call__(self, example: Example) -> list[list[Span]]:
+        singles = highlight_sets(example, 1, self.sets_per_example, self.seed)
+        return [[], *singles, *highlight_sets(example, 2, self.pairs_per_example, self.seed)]
 
 
 def swap_partner(examples: Sequence[Example], row: int) -> Example | None:
@@ -61,7 +83,8 @@ def predict(
     system: str,
     captioner: Captioner,
     examples: Sequence[Example],
-    protocol: Protocol,
+    cases: Cases,
+    also_swapped: bool = False,
     also_required: bool = False,
     batches: Iterable[Sequence[int]] | None = None,
 ) -> list[Prediction]:
@@ -71,7 +94,9 @@ def predict(
         with warnings.catch_warnings(
             action="ignore", category=UnusedImageWarning
         ):  # The tables say so instead.
-            work = [job for row in rows for job in _jobs(system, captioner, examples, row, protocol)]
+            work = [
+                job for row in rows for job in _jobs(system, captioner, examples, row, cases, also_swapped)
+            ]
         _write(captioner, work)
         predictions += [prediction for prediction, _ in work]
         if also_required:
@@ -89,20 +114,22 @@ def predict(
 
 
 def _jobs(
-    system: str, captioner: Captioner, examples: Sequence[Example], row: int, protocol: Protocol
+    system: str, captioner: Captioner, examples: Sequence[Example], row: int, cases: Cases, also_swapped: bool
 ) -> list[tuple[Prediction, Request]]:
-    example = examples[row]
-    cases = protocol.cases(example)
-    variants: list[tuple[Variant, Example, list[tuple[Setting, list[Span]]]]] = [("free", example, cases)]
-    if captioner.sees_images and (partner := swap_partner(examples, row)):
-        first_cases = [case for case in cases[:2] if case[0] != "two"]
-        variants.append(("swapped", replace(example, image=partner.image), first_cases))
+    example, sets = examples[row], cases(examples[row])
+    variants: list[tuple[Variant, Example, list[list[Span]]]] = [("free", example, sets)]
+    if also_swapped and captioner.sees_images and (partner := swap_partner(examples, row)):
+        variants.append(
+            (
+                "swapped",
+                replace(example, image=partner.image),
+                [spans for spans in sets[:2] if len(spans) < 2],
+            )
+        )
     jobs = []
     for variant, shown, wanted in variants:
         scene = captioner.prepare(shown)
-        for setting, spans in wanted:
-            prediction = Prediction(system, example.id, setting, variant, spans, example.phrases(spans))
-            jobs.append((prediction, Request(scene, spans)))
+        jobs += [(Prediction.of(system, example, spans, variant), Request(scene, spans)) for spans in wanted]
     return jobs
 
 

@@ -33,11 +33,11 @@ def reference_scores(candidates: Sequence[str], references: References, tokenize
     candidates, references = _checked(candidates, references)
     if tokenize:
         candidates, references = _apply(coco_tokens, candidates, references)
-    counts = _bleu_counts(candidates, references, "none")
-    scores = Scores({f"bleu{order}": _bleu(counts, order) for order in (1, 2, 3, 4)})
-    scores["rouge_l"] = float(np.mean(_coco_rouge(candidates, references)))
+    counts = bleu_counts(candidates, references, "none")
+    scores = Scores({f"bleu{order}": bleu(counts, order) for order in (1, 2, 3, 4)})
+    scores["rouge_l"] = float(np.mean(coco_rouge(candidates, references)))
     scores["cider"] = float(np.mean(cider(candidates, references))) if len(candidates) > 1 else None
-    scores["meteor"] = float(np.mean(_meteor(candidates, references)))
+    scores["meteor"] = float(np.mean(meteor(candidates, references)))
     scores.variant = (
         f"{COCO_VARIANT if tokenize else 'COCO, on the given tokens'}; {meteor_variant(references)}"
     )
@@ -48,11 +48,11 @@ def coco_estimates(
     candidates: Sequence[str], references: References, orders: Sequence[int] = (4,)
 ) -> dict[str, Score]:
     candidates, references = _apply(coco_tokens, candidates, references)
-    counts = _bleu_counts(candidates, references, "none").tolist()
-    return {f"bleu{order}": estimate(counts, partial(_bleu, order=order)) for order in orders} | {
-        "rouge_l": estimate(_coco_rouge(candidates, references)),
+    counts = bleu_counts(candidates, references, "none").tolist()
+    return {f"bleu{order}": estimate(counts, partial(bleu, order=order)) for order in orders} | {
+        "rouge_l": estimate(coco_rouge(candidates, references)),
         "cider": estimate(cider(candidates, references)) if len(candidates) > 1 else not_computed(_ONE_IMAGE),
-        "meteor": estimate(_meteor(candidates, references)),
+        "meteor": estimate(meteor(candidates, references)),
     }
 
 
@@ -65,12 +65,12 @@ def paper_estimates(candidates: Sequence[str], references: References) -> dict[s
     rouge = RougeScorer(["rougeL"])
     pairs = zip(candidates, references, strict=True)
     return {
-        "bleu4": estimate(_bleu_counts(candidates, references, "13a").tolist(), _bleu),
+        "bleu4": estimate(bleu_counts(candidates, references, "13a").tolist(), bleu),
         "rouge_l": estimate(
             [100 * rouge.score_multi(truths, text)["rougeL"].fmeasure for text, truths in pairs]
         ),
         "cider": estimate(cider(candidates, references)) if len(candidates) > 1 else not_computed(_ONE_IMAGE),
-        "meteor": estimate(_meteor(*_apply(_treebank, candidates, references))),
+        "meteor": estimate(meteor(*_apply(_treebank, candidates, references))),
     }
 
 
@@ -132,7 +132,7 @@ def _treebank(text: str) -> str:
     )
 
 
-def _bleu_counts(candidates: Sequence[str], references: References, tokenizer: str) -> np.ndarray:
+def bleu_counts(candidates: Sequence[str], references: References, tokenizer: str = "none") -> np.ndarray:
     """For each candidate: matches and totals of 1- to 4-grams, its length, and the nearest reference's."""
     from sacrebleu.metrics import BLEU
 
@@ -143,14 +143,14 @@ def _bleu_counts(candidates: Sequence[str], references: References, tokenizer: s
     return np.array([[*score.counts, *score.totals, score.sys_len, score.ref_len] for score in scores])
 
 
-def _bleu(counts: np.ndarray, order: int = 4) -> float:
+def bleu(counts: np.ndarray, order: int = 4) -> float:
     from sacrebleu.metrics import BLEU
 
     sums = counts.sum(axis=0).astype(int).tolist()
     return BLEU.compute_bleu(sums[:order], sums[4 : 4 + order], sums[8], sums[9], max_ngram_order=order).score
 
 
-def _coco_rouge(candidates: Sequence[str], references: References) -> list[float]:
+def coco_rouge(candidates: Sequence[str], references: References) -> list[float]:
     from pycocoevalcap.rouge.rouge import Rouge
 
     return [
@@ -183,7 +183,7 @@ def _has_synonyms(references: References) -> bool:
     return _wordnet_is_installed() and not _is_chinese(references)
 
 
-def _meteor(candidates: Sequence[str], references: References) -> list[float]:
+def meteor(candidates: Sequence[str], references: References) -> list[float]:
     from nltk.translate.meteor_score import meteor_score
 
     options = {} if _has_synonyms(references) else {"wordnet": _NoSynonyms()}

@@ -6,34 +6,19 @@ from typing import Any
 
 import pandas as pd
 
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import render
 from ctrlcic_lib.evaluation.published import PUBLISHED, PUBLISHED_ON
 from ctrlcic_lib.evaluation.statistics import Score
 
-SYSTEM_LABELS = {
-    "reference": "Reference caption",
-    "copy": "Copy the highlight",
-    "template": "Page title, highlight",
-    "cic": "CIC / Ext",
-    "tune": "Tune",
-    "p_ctrl": "P-Ctrl, paper's recipe",
-    "r_ctrl": "R-Ctrl, paper's recipe",
-    "p_ctrl_phrase_unguided": "P-Ctrl, phrases (ours)",
-    "p_ctrl_phrase": "P-Ctrl, phrases and guidance (ours)",
-    "r_ctrl_boost_constant": "R-Ctrl, boosted (ours)",
-    "r_ctrl_boost": "R-Ctrl, boosted and adaptive (ours)",
-    "text_only": "Vision-language, text only",
-    "zero_shot": "Vision-language, zero-shot",
-    "remote_described": "Remote model, from a description",
-    "remote": "Remote model, from the image",
-    "p_ctrl_vlm": "Vision-language P-Ctrl (ours)",
-    "ready": "Ready model (ours)",
-}
+_SHAPE = {"words": "Words", "one_sentence": "One sentence %", "longest_copy": "Longest copy"}
 _CONTROL = {
     "recall": "Recall",
     "bare": "Bare %",
     "invented": "Invented %",
     "cider": "CIDEr",
+    **_SHAPE,
     "div1_paper": "Div-1 (paper)",
     "div2_paper": "Div-2 (paper)",
     "div1": "Div-1",
@@ -42,7 +27,7 @@ _CONTROL = {
     "clip_score_sent": "CLIPScore-Sent",
     "recall_required": "Recall with require",
 }
-_REFERENCE = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "meteor": "METEOR"}
+_REFERENCE = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "meteor": "METEOR"} | _SHAPE
 _COST = {"million_parameters": "Parameters (M)", "seconds": "Seconds", "relative_time": "Time, relative"}
 _SWAP = {
     "changed_plain": "Plain: changed %",
@@ -77,8 +62,14 @@ class Table:
 
 
 def table(metrics: dict[str, Any], name: str) -> Table:
+    if name not in TABLES:
+        raise InputError(f"There is no table {name!r}. {did_you_mean(name, TABLES)}")
     title, columns, variants = TABLES[name]
-    systems = {label: metrics["systems"].get(system, {}).get(name) for system, label in SYSTEM_LABELS.items()}
+    systems = {label_of(system): scores.get(name) for system, scores in metrics["systems"].items()}
+    if name != "swap" and name != "cost":  # A user's own metrics come last.
+        known = {*_CONTROL, *columns}
+        own = (key for scores in systems.values() for key in scores or () if key not in known)
+        columns = columns | {key: label_of(key, "metric") for key in own}
     notes = [metrics["variants"][key] for key in variants if key in metrics["variants"]]
     return score_table(
         title, {label: scores for label, scores in systems.items() if scores}, columns, notes, name

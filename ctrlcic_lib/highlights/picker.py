@@ -32,6 +32,11 @@ def candidate_phrases(text: str) -> list[Span]:
     return sorted(chosen.values())
 
 
+def names_and_nouns(text: str) -> list[Span]:
+    """Every name, then every noun phrase. They may repeat and overlap."""
+    return [*_names(text), *_nouns(text)]
+
+
 def pick_highlights(example: Example, count: int = 5, seed: int = 0) -> list[Span]:
     """Up to `count` phrases that add to the page title. Neither image nor caption is consulted."""
     text, title = example.section_text, content_words(example.page_title)

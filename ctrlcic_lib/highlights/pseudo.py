@@ -2,15 +2,26 @@
 
 import random
 from difflib import SequenceMatcher
+from typing import TYPE_CHECKING
 
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.registry import register
 from ctrlcic_lib.core.text import STOP_WORDS, Span, content_words, word_spans
-from ctrlcic_lib.highlights.relevance import TokenScores
+
+if TYPE_CHECKING:
+    from ctrlcic_lib.highlights.relevance import TokenScores
 
 MAX_PHRASE_WORDS = 5  # Highlights that people and models choose are seldom longer.
 
 
-def word_highlights(text: str, scores: TokenScores, theta: float, limit: int = 40) -> list[Span]:
+@register
+def word_overlap(example: Example, words: list[str]) -> list[float]:
+    """A scorer with no model: 1 for a content word that the caption holds."""
+    said = content_words(example.captions[0])
+    return [float(word.casefold() in said) for word in words]
+
+
+def word_highlights(text: str, scores: "TokenScores", theta: float, limit: int = 40) -> list[Span]:
     """The paper's recipe: the best `limit` distinct words that score above theta, in text order."""
     best: dict[str, Span] = {}
     for word, score in sorted(scores.words(text), key=lambda item: -item[1]):

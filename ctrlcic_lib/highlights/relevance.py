@@ -1,13 +1,18 @@
 """How relevant each token and word of a section is to a caption (equations 5 and 6 of Ctrl-CIC)."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.pretrained import load_pretrained
+from ctrlcic_lib.core.registry import name_of
 from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
@@ -48,12 +53,11 @@ class RelevanceScorer:
     """The frozen encoder of a T5-family model."""
 
     def __init__(self, name: str, max_tokens: int = 512, device: torch.device | str = "cpu") -> None:
-        from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+        from transformers import AutoModelForSeq2SeqLM
 
         self.encoder = load_pretrained(AutoModelForSeq2SeqLM, name).get_encoder().to(device)
-        with fetching(name):
-            self.vocabulary = Vocabulary(AutoTokenizer.from_pretrained(name))
-        self.max_tokens, self.device = max_tokens, device
+        self.vocabulary = Vocabulary.of(name)
+        self.name, self.max_tokens, self.device = name, max_tokens, device
 
     @torch.no_grad()
     def embed(self, texts: Sequence[str]) -> list[torch.Tensor]:
@@ -73,6 +77,29 @@ class RelevanceScorer:
             spans = self.vocabulary.encode_with_spans(section)[1][: len(scores)]
             results.append(TokenScores(np.array(spans, dtype=np.int32).reshape(-1, 2), scores))
         return results
+
+
+def scores_of(scorer: Any, examples: Sequence[Example], captions: Sequence[str]) -> list[TokenScores]:
+    """The paper's scorer scores tokens, a batch at a time. A function scores the words of one example."""
+    if isinstance(scorer, RelevanceScorer):
+        return scorer([example.section_text for example in examples], captions)
+    return [_word_scores(scorer, *pair) for pair in zip(examples, captions, strict=True)]
+
+
+def _word_scores(scorer: Callable[[Example, list[str]], Any], example: Example, caption: str) -> TokenScores:
+    """What a function of (example, words) says of the section's words. Its example has this caption alone."""
+    spans = word_spans(example.section_text)
+    given = scorer(replace(example, captions=[caption]), [span.of(example.section_text) for span in spans])
+    try:
+        scores = np.fromiter(map(float, given), dtype=np.float32)
+    except (TypeError, ValueError):
+        scores = np.array([np.nan], dtype=np.float32)
+    if len(scores) != len(spans) or not np.isfinite(scores).all():
+        raise InputError(
+            f"The scorer {name_of(scorer)} returned {given!r:.80} for a section of {len(spans)} words. "
+            "Return one finite number for each word."
+        )
+    return TokenScores(np.array(spans, dtype=np.int32).reshape(-1, 2), scores)
 
 
 def weights(scores: np.ndarray) -> np.ndarray:
@@ -107,10 +134,24 @@ class ScoreTable:
 
     def theta(self, setting: float | str) -> float:
         """A cosine as it is, or a quantile (`q0.89`) of these scores."""
-        return float(np.quantile(self._sample, float(setting[1:]))) if isinstance(setting, str) else setting
+        if not isinstance(setting, str):
+            return setting
+        # Scores of 0 and 1 can have their top as a quantile, and nothing lies above that.
+        below_top = self._sample[self._sample < self._sample.max(initial=-np.inf)]
+        return (
+            float(min(np.quantile(self._sample, float(setting[1:])), below_top.max()))
+            if len(below_top)
+            else np.inf
+        )
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.scores.mean() if len(self.scores) else np.zeros(())
+
+    @cached_property
+    def _deviation(self) -> float:
+        return float(weights(self._sample).std()) if len(self._sample) else 0.0
 
     def alpha(self, setting: float | str) -> float:
         """A weight as it is, or standard deviations (`2sd`) of these scores' weights."""
-        return (
-            float(setting[:-2]) * float(weights(self._sample).std()) if isinstance(setting, str) else setting
-        )
+        return float(setting[:-2]) * self._deviation if isinstance(setting, str) else setting

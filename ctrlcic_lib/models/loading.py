@@ -1,56 +1,75 @@
 """Any captioner, by name or folder."""
 
+import warnings
 from pathlib import Path
+from typing import Any
 
+from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.errors import InputError, did_you_mean
-from ctrlcic_lib.core.storage import read_versioned
+from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.models.methods import COMPLETERS, T5_METHODS, VLM
-from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
-from ctrlcic_lib.models.trivial import CopyHighlight, TitleTemplate
+from ctrlcic_lib.models.catalogue import Ablation
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
+from ctrlcic_lib.models.method import Method
+from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, ModelSpec
+from ctrlcic_lib.models.trivial import FunctionCaptioner
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-_TRIVIAL = {"copy": CopyHighlight, "template": TitleTemplate}
+READY = SHIPPED / "p_ctrl_vlm"
 _BASELINES = ("zero_shot", "text_only")
 
 
 def load_captioner(
-    model: str | Path = "ready", *, device: str = "auto", api_url: str | None = None
+    model: str | Path = "ready", *, device: str = "auto", api_url: str | None = None, controller: Any = None
 ) -> Captioner:
     """The ready model, a folder that training wrote, or a model by name.
 
     The names are those of the shipped models (`p_ctrl`, `p_ctrl_phrase`, `r_ctrl`, `r_ctrl_boost`), the trivial
     `copy` and `template`, and `zero_shot` and `text_only`, which take a backbone after a colon.
     `remote:MODEL` and `remote_described:MODEL` are served by the OpenAI-compatible server at `api_url`.
+    A folder trained with your own `Controller` needs it again, as `controller` or registered: a folder holds no code.
     """
     if not isinstance(model, str | Path):
         raise InputError(f"model is {model!r}. Give a name or the path of a model folder.")
     name, _, backbone = str(model).partition(":")
+    is_system = isinstance(model, str) and name in registry.names("system") and name != "ready"
+    if is_system and controller is not None:
+        raise InputError(f"{model} takes no controller. Leave it out, or give a model folder.")
     if isinstance(model, str) and name in ("remote", "remote_described"):
         return _load_remote(backbone, api_url, name == "remote_described")
     if api_url is not None:
         raise InputError(f"{str(model)!r} runs on this machine. Leave api_url out, or load 'remote:MODEL'.")
-    if model in _TRIVIAL:
-        return _TRIVIAL[name]()
     if isinstance(model, str) and name in _BASELINES:
         return _load_baseline(backbone or DEFAULT_VLM, name == "zero_shot", device)
+    if is_system:
+        system = registry.resolve(model, "system").value
+        if isinstance(system, Ablation):
+            return _load_folder(SHIPPED / system.method, device, system.controller)
+        return system if isinstance(system, Captioner) else FunctionCaptioner(name, system)
+    captioner = _load_folder(model_folder(model), device, controller)
+    captioner.name = "ready" if model == "ready" else captioner.name
+    return captioner
 
-    shipped = {folder.name: folder for folder in SHIPPED.glob("*/")} | {"ready": SHIPPED / VLM}
+
+def model_folder(model: str | Path) -> Path:
+    """The folder of a shipped model's name, or a checked path."""
+    shipped = {spec.parent.name: spec.parent for spec in SHIPPED.glob("*/model.json")} | {"ready": READY}
     folder = shipped.get(model, Path(model).expanduser()) if isinstance(model, str) else model
     if not (folder / "model.json").is_file():
+        if model in registry.names("method", "completer"):
+            raise InputError(
+                f"No weights are shipped for the method {model!r}. Train it, and give its folder."
+            )
         known = [
             *shipped,
-            *_TRIVIAL,
-            *_BASELINES,
+            *registry.names("system"),
             *(str(spec.parent) for spec in folder.parent.glob("*/model.json")),
         ]
         raise InputError(
             f"{str(model)!r} is neither a model's name nor a folder with a model.json. {did_you_mean(str(model), known)} "
             "`ctrlcic run` writes model folders to runs/<name>/models/."
         )
-    captioner = _load_folder(folder, device)
-    captioner.name = "ready" if model == "ready" else captioner.name
-    return captioner
+    return folder
 
 
 def _load_remote(model: str, api_url: str | None, described: bool) -> Captioner:
@@ -76,22 +95,42 @@ def _load_baseline(backbone: str, sees_images: bool, device: str) -> Captioner:
     )
 
 
-def _load_folder(folder: Path, device: str) -> Captioner:
+def _load_folder(folder: Path, device: str, controller: Any) -> Captioner:
     from ctrlcic_lib.core.pretrained import pick_device
 
-    if str(read_versioned(folder / "model.json").get("method")) in COMPLETERS:
-        from ctrlcic_lib.models.icap.captioner import load_completer
-
-        return load_completer(folder, pick_device(device))
     spec = ModelSpec.load(folder)
-    if spec.method == VLM:
-        from ctrlcic_lib.models.vlm.controller import VisionLanguageController
+    return _method_of(folder, spec, controller).load(folder, spec, pick_device(device))
 
-        return VisionLanguageController(folder, spec, pick_device(device))
-    if spec.method in T5_METHODS:
-        from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
 
-        return T5Captioner(folder, spec, pick_device(device))
-    raise InputError(
-        f"{folder} holds a {spec.method!r} model, which writes no captions. Give a method's folder."
+def _method_of(folder: Path, spec: ModelSpec, controller: Any) -> Method:
+    """The folder's method is only ever looked up among those that this program has registered."""
+    trained_with, is_known = (
+        spec.training.get("controller"),
+        spec.method in registry.names("method", "completer"),
     )
+    method = registry.resolve(spec.method, "method", "completer").value if is_known else None
+    if controller is not None:
+        is_t5 = trained_with or isinstance(method, Controller)
+        method = registry.resolve(controller, "method").value
+        if not (is_t5 and isinstance(method, Controller)):
+            raise InputError(
+                f"{folder} cannot take {controller!r:.80}. A cc.Controller goes with a T5 model."
+            )
+        if method.asks_for("relevance") and not (folder / PREDICTOR_WEIGHTS).exists():
+            raise InputError(
+                f"The controller asks for relevance, but {folder} was trained with no predictor of it."
+            )
+    elif trained_with and (method is None or is_ours(method)):
+        raise InputError(
+            f"{folder} was trained with the controller {spec.method!r}, whose code it does not hold. "
+            "Give it as controller=, or register it under that name."
+        )
+    elif method is None:
+        raise InputError(
+            f"{folder} holds a {spec.method!r} model, which writes no captions. Give a method's folder."
+        )
+    if trained_with and trained_with != fingerprint(method):
+        warnings.warn(
+            f"{folder} was trained with other code than this controller's, or another Python.", stacklevel=4
+        )
+    return method

@@ -1,6 +1,6 @@
 """A model folder: model.json, and the trained weights that go on top of a public backbone."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,11 +16,35 @@ def weights_digest(folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Stored:
-    """The fields of a subclass are the content of a model.json."""
+class ModelSpec:
+    """The content of a model.json. A field that a family does not use keeps its default, and is not saved."""
+
+    method: str
+    backbone: str = ""
+    context_tokens: int = 0
+    caption_tokens: int = 0
+    lora_rank: int = 0  # 0 for full fine-tuning.
+    image_encoder: str | None = None  # None where no picture was seen in training.
+    image_width: Any = None
+    strength: float | None = None
+    width: int = 0  # From here on, iCap's LSTMs.
+    max_tokens: int = 0  # The paper's N.
+    tokens_per_word: float = 0.0
+    attention_only: bool = False  # Equation 4 as printed: words reach ABD-Cap's LSTM only through attention.
+    training: dict[str, Any] = field(default_factory=dict)  # Revision, settings and losses, for the record.
 
     def save(self, folder: Path) -> None:
-        write_versioned(folder / "model.json", asdict(self))
+        unused = {
+            one.name
+            for one in fields(self)
+            if one.default is not MISSING and getattr(self, one.name) == one.default
+        }
+        kept = set(vars(self)) - unused | (
+            {"lora_rank", "image_encoder"} if self.backbone else {"image_encoder"}
+        )
+        write_versioned(
+            folder / "model.json", {name: value for name, value in vars(self).items() if name in kept}
+        )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -30,16 +54,3 @@ class Stored:
             raise InputError(
                 f"{folder / 'model.json'} is damaged: {error}. Restore it or train again."
             ) from error
-
-
-@dataclass(frozen=True)
-class ModelSpec(Stored):
-    method: str
-    backbone: str
-    context_tokens: int
-    caption_tokens: int
-    lora_rank: int  # 0 for full fine-tuning.
-    image_encoder: str | None = None  # None where no picture was seen in training.
-    image_width: int | None = None
-    strength: float | None = None  # What R-Ctrl adds to the weight of a highlighted token.
-    training: dict[str, Any] = field(default_factory=dict)  # Revision, settings and losses, for the record.

@@ -1,30 +1,70 @@
 """Captioners with no model. Their rows show what a metric gives for no understanding at all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.registry import register
+from ctrlcic_lib.core.text import one_line, sentences_with
+from ctrlcic_lib.highlights.clauses import clause_around, focused
 from ctrlcic_lib.models.base import Captioner, Request
 
 
-class CopyHighlight(Captioner):
-    name = "copy"
-    note = "Copies the highlight, or the page title where there is none."
+class FunctionCaptioner(Captioner):
+    """A function of (example, phrases), behind the common interface."""
+
+    def __init__(self, name: str, function: Callable[[Example, list[str]], str]) -> None:
+        super().__init__()
+        self.name, self.function, self.note = name, function, function.__doc__ or ""
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
-        return [[", ".join(request.phrases) or request.scene.example.page_title] for request in requests]
+        return [[self._caption(request)] for request in requests]
+
+    def _caption(self, request: Request) -> str:
+        caption = self.function(request.scene.example, request.phrases)
+        if not isinstance(caption, str):
+            raise InputError(
+                f"The system {self.name!r} returned {caption!r:.80}. Return a caption, as a string."
+            )
+        if not all(phrase in caption for phrase in request.required):
+            raise InputError(
+                f"{self.name} is a function, so no phrase can be made certain. Leave require out."
+            )
+        return caption
 
 
-class TitleTemplate(Captioner):
-    name = "template"
-    note = "Writes the page title, then the highlight."
-
-    def write(self, requests: Sequence[Request]) -> list[list[str]]:
-        parts = ([request.scene.example.page_title, *request.phrases] for request in requests)
-        return [[", ".join(filter(None, part))] for part in parts]
+@register(label="Reference caption")
+def reference(example: Example, phrases: list[str]) -> str:
+    """Repeats the corpus's first caption, whatever the highlight."""
+    return "".join(example.captions[:1])
 
 
-class Reference(Captioner):
-    name = "reference"
-    note = "Repeats the corpus's first caption, whatever the highlight."
+@register(label="Copy the highlight")
+def copy(example: Example, phrases: list[str]) -> str:
+    """Copies the highlight, or the page title where there is none."""
+    return ", ".join(phrases) or example.page_title
 
-    def write(self, requests: Sequence[Request]) -> list[list[str]]:
-        return [request.scene.example.captions[:1] or [""] for request in requests]
+
+@register(label="Page title")
+def page_title(example: Example, phrases: list[str]) -> str:
+    """Writes the page title, whatever the highlight."""
+    return example.page_title
+
+
+@register(label="Page title, highlight")
+def template(example: Example, phrases: list[str]) -> str:
+    """Writes the page title, then the highlight."""
+    return ", ".join(filter(None, [example.page_title, *phrases]))
+
+
+@register(label="Page title. clause")
+def page_title_clause(example: Example, phrases: list[str]) -> str:
+    """Writes the page title, then pastes the clause around each highlight."""
+    text, spans, parts = example.section_text, example.locate(phrases), [example.page_title]
+    for sentence in sentences_with(text, spans):
+        words, inside = one_line(sentence.of(text)), example.phrases(filter(sentence.overlaps, spans))
+        parts.append(clause_around(words, inside) or focused(words, inside).rstrip("."))
+    return ". ".join(filter(None, parts))
+
+
+TRIVIAL = ("reference", "copy", "page_title", "template", "page_title_clause")

@@ -1,20 +1,33 @@
-"""transformers' Trainer, with plain progress lines, checkpoints and a stop on a broken loss."""
+"""transformers' Trainer, with a progress bar, logs, checkpoints and a stop on a broken loss."""
 
 import math
+from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers.integrations import TensorBoardCallback
+from transformers.integrations import get_available_reporting_integrations as installed_loggers
 
 from ctrlcic_lib.core import processes
-from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.bars import bar
+from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.pretrained import pick_device
-from ctrlcic_lib.core.progress import Progress
 from ctrlcic_lib.models.trainable import Trainable
 from ctrlcic_lib.training.data import Batches, Steps
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.settings import Schedule
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one training writes."""
+
+    name: str
+    folder: Path  # The model.
+    checkpoints: Path
+    logs: Path
 
 
 class _Watch(TrainerCallback):
@@ -22,7 +35,7 @@ class _Watch(TrainerCallback):
         self.label, self.network, self.dropout = label, network, dropout
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.progress = Progress(f"Training {self.label}", state.max_steps, state.global_step)
+        self.progress = bar(None, f"Training {self.label}", total=state.max_steps, initial=state.global_step)
         if not self.dropout:
             # The Trainer turns training mode on at each step, so the rates themselves go to zero.
             for module in self.network.modules():
@@ -36,7 +49,13 @@ class _Watch(TrainerCallback):
             return
         if not math.isfinite(logs["loss"]):
             raise InputError(f"The loss of {self.label} is {logs['loss']}. Lower learning_rate, or use fp32.")
-        self.progress.update(state.global_step, f", loss {logs['loss']:.3f}")
+        self.progress.set_postfix(loss=f"{logs['loss']:.3f}", refresh=False)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.progress.update()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.progress.close()
 
 
 class EpochHook(Protocol):
@@ -62,46 +81,58 @@ class _SharedTrainer(Trainer):
         return model(**inputs)["loss"] * weight
 
 
-def training_arguments(params: Params, checkpoints: Path, steps: int) -> Any:
+def training_arguments(schedule: Schedule, checkpoints: Path, steps: int) -> Any:
+    if missing := [name for name in schedule.report_to if name not in (installed := installed_loggers())]:
+        raise InputError(
+            f"report_to names {missing[0]!r}, which is unknown or not installed. {did_you_mean(missing[0], installed)}"
+        )
     return TrainingArguments(
         output_dir=str(checkpoints),
         max_steps=steps,
         per_device_train_batch_size=1,  # Each item of `Steps` is a batch already, in its order.
         train_sampling_strategy="sequential",
-        learning_rate=params.learning_rate,
-        warmup_steps=min(params.warmup_steps, steps // 2),
-        seed=params.seed,
-        bf16=params.precision == "bf16",
-        use_cpu=pick_device(params.device).type == "cpu",
-        save_steps=params.checkpoint_steps,
+        learning_rate=schedule.learning_rate,
+        warmup_steps=min(schedule.warmup_steps, steps // 2),
+        seed=schedule.seed,
+        bf16=schedule.precision == "bf16",
+        use_cpu=pick_device(schedule.device).type == "cpu",
+        save_steps=schedule.checkpoint_steps,
         save_total_limit=2,
         logging_steps=max(1, min(steps // 40, 1000)),
         logging_nan_inf_filter=False,
         remove_unused_columns=False,
         dataloader_pin_memory=False,
-        disable_tqdm=True,
-        report_to="none",
+        disable_tqdm=True,  # Its bar has no label, and is a table in a notebook.
+        report_to=[name for name in schedule.report_to if name != "tensorboard"],
     )
 
 
 def fit(
-    network: Trainable,
-    batches: Batches,
-    params: Params,
-    checkpoints: Path,
-    label: str,
-    max_steps: int | None,
-    hook: EpochHook | None = None,
+    network: Trainable, batches: Batches, schedule: Schedule, place: Place, hook: EpochHook | None = None
 ) -> list[tuple[int, float]]:
     """Train, going on from the last whole checkpoint if there is one. Returns (step, loss) pairs."""
-    arguments = training_arguments(params, checkpoints, max_steps or params.epochs * len(batches))
+    checkpoints, callbacks = place.checkpoints, list[Any]([_Watch(place.name, network, schedule.dropout)])
+    arguments = training_arguments(
+        schedule, checkpoints, schedule.max_steps or schedule.epochs * len(batches)
+    )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # DataParallel would hand the collator several batches.
+    arguments.run_name = place.name
+    if hook:
+        callbacks.append(_Epochs(hook, len(batches)))
+    if "tensorboard" in schedule.report_to:
+        callbacks.append(board := TensorBoardCallback())
+        board.logging_dir = str(place.logs)  # By default it lies among the checkpoints, which are deleted.
+    if schedule.precision == "bf16":
+        # Autocast would convert the frozen weights again at every step.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Linear) and not layer.weight.requires_grad:
+                layer.weight = torch.nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
     trainer = _SharedTrainer(
         network,
         arguments,
         data_collator=itemgetter(0),
-        train_dataset=Steps(batches, arguments.max_steps, params.seed, processes.count()),
-        callbacks=[_Watch(label, network, params.dropout), *([_Epochs(hook, len(batches))] if hook else [])],
+        train_dataset=Steps(batches, arguments.max_steps, schedule.seed, processes.count()),
+        callbacks=callbacks,
     )
     trainer.remove_callback(PrinterCallback)
     # The state file is written last, so it marks a checkpoint that a kill did not cut short.

@@ -10,7 +10,9 @@ from typing import Any
 import yaml
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
 from ctrlcic_lib.workspace.config import Params, check_params
+from ctrlcic_lib.workspace.plugins import load_plugins
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -57,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         "--stages", nargs="+", metavar="STAGE", help="run only these, such as training evaluation"
     )
     run.add_argument("--kernel", metavar="NAME", help="the Jupyter kernel to run on (default: this Python)")
-    run.add_argument("--force", action="store_true", help="run finished stages again")
+    run.add_argument("--force", action="store_true", help="compute finished stages afresh")
     run.add_argument(
         "--sweep",
         nargs="+",
@@ -65,7 +67,67 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("NAME", "VALUE"),
         help="one run for each value, and a comparison; repeat it for a grid",
     )
+    score = commands.add_parser("score", help="score files of captions")
+    score.add_argument(
+        "captions",
+        type=Path,
+        nargs="+",
+        help="a table with the columns id, caption and, optionally, highlights",
+    )
+    score.add_argument("--corpus", required=True, help="the corpus that the ids are of")
+    score.add_argument("--metrics", nargs="+", default=DEFAULT_METRICS, metavar="NAME")
+    score.add_argument(
+        "--plugins", type=Path, nargs="+", default=[], metavar="FILE", help="files that register metrics"
+    )
+    score.add_argument(
+        "--out", type=Path, metavar="FILE", help="write each caption's values to this CSV file"
+    )
+    score.add_argument("--latex", action="store_true", help="print the table as LaTeX")
+    compare = commands.add_parser("compare", help="compare two run folders by a paired test")
+    compare.add_argument("runs", type=Path, nargs=2, metavar="RUN")
+    compare.add_argument(
+        "--systems", nargs=2, metavar="NAME", help="one of each run (default: each that both hold)"
+    )
+    compare.add_argument(
+        "--setting", choices=["plain", "one", "two"], default="one", help="how many highlights"
+    )
     return parser
+
+
+def _score(options: argparse.Namespace) -> None:
+    from ctrlcic_lib.data.export import write_csv
+    from ctrlcic_lib.workspace.comparison import score_files
+
+    if options.out and options.out.resolve() in [
+        Path(path).resolve() for path in (*options.captions, options.corpus)
+    ]:
+        raise InputError(f"--out is {options.out}, which is being scored. Give a new file.")
+    load_plugins(path.absolute() for path in options.plugins)
+    results = score_files(options.captions, options.corpus, options.metrics)
+    if options.out:
+        write_csv(
+            options.out, results.rows.astype(object).where(results.rows.notna(), None).to_dict("records")
+        )
+    if options.latex:
+        print(results.to_latex())
+        return
+    first, *others = results.table.index
+    print(f"{results.rows['id'].nunique()} examples\n{results}")
+    for other in others:
+        _print_comparison(f"{first}, less {other}", results.compare(first, other))
+
+
+def _compare(options: argparse.Namespace) -> None:
+    from ctrlcic_lib.workspace.comparison import compare_runs
+
+    for title, frame in compare_runs(
+        options.runs[0], options.runs[1], options.setting, options.systems
+    ).items():
+        _print_comparison(title, frame)
+
+
+def _print_comparison(title: str, frame: Any) -> None:
+    print(f"\n{title}\n{frame.round(2).assign(p=frame['p'].round(4)).to_string()}")
 
 
 def _run(options: argparse.Namespace) -> Path:
@@ -89,8 +151,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "init":
             init_workspace(options.dir)
             print(f"Next: cd {options.dir} && ctrlcic run params/quick.yaml")
-        else:
+        elif options.command == "run":
             print(f"Done. See {_run(options)}")
+        else:
+            {"score": _score, "compare": _compare}[options.command](options)
     except (InputError, StageFailed, OSError) as error:
         print(f"ctrlcic: {error}", file=sys.stderr)
         return 1

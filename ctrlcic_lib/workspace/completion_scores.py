@@ -1,40 +1,42 @@
 """iCap's stage I for a run: captions, suggestions for edits, and the typist's savings, in completion.json."""
 
 import warnings
-from collections.abc import Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import RewrittenTextWarning, UnusedImageWarning
-from ctrlcic_lib.core.progress import in_batches
-from ctrlcic_lib.core.storage import building, digest, read_versioned, stamp_of, write_versioned
+from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.display.gallery import caption_card, show
 from ctrlcic_lib.display.markup import Html
-from ctrlcic_lib.evaluation import edits, reference, typist
-from ctrlcic_lib.evaluation.statistics import Score, estimate
+from ctrlcic_lib.evaluation import edits, reference
+from ctrlcic_lib.evaluation.completers import (
+    APPENDED,
+    AS_TYPED,
+    LOOKUP,
+    NO_IMAGE,
+    Scores,
+    method_of,
+    score_completer,
+    suggest,
+)
 from ctrlcic_lib.models.base import Scene
 from ctrlcic_lib.models.icap.captioner import LstmCaptioner
 from ctrlcic_lib.models.icap.lookup import PrefixLookup
-from ctrlcic_lib.models.icap.vocabulary import UNKNOWN_TEXT
-from ctrlcic_lib.models.methods import COMPLETERS
+from ctrlcic_lib.models.icap.methods import COMPLETERS, data_digest
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.workspace import completers
+from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.run import Run
-from ctrlcic_lib.workspace.sources import log_path
-
-Scores = dict[str, dict[str, Score]]
-AS_TYPED, LOOKUP, NO_IMAGE, APPENDED = "as_typed", "lookup", "_no_image", "_appended"
-_EDITS = {"end": edits.cut_short, "middle": edits.with_a_gap}
+from ctrlcic_lib.workspace.sources import log_path, with_located_files
 
 
 class CompletionScorer:
     def __init__(self, run: Run) -> None:
-        self.run, self.data = run, completers.completer_data(run, "completer_test")
+        self.run, self.data = run, training.completer_data(run, "completer_test")
         self.examples = list(self.data.examples)
         self.methods = [method for method in COMPLETERS if method in run.params.completers]
         self.sentences = [one_line(example.captions[0]) for example in self.examples]
@@ -93,7 +95,7 @@ class CompletionScorer:
         return list(map(self._completer(system).scene_of, self.examples, shown))
 
     def _completer(self, system: str) -> LstmCaptioner:
-        return completers.trained_completer(self.run, _method_of(system))
+        return training.trained_completer(self.run, method_of(system))
 
     @cached_property
     def _lookup(self) -> PrefixLookup:
@@ -106,64 +108,27 @@ class CompletionScorer:
         ]
 
     def _cached(self, system: str) -> Scores:
-        run, method = self.run, _method_of(system)
+        run, method = self.run, method_of(system)
         source = (
-            completers.model_stamp(run, method)
+            training.plans(run, method)[-1].result
             if method in COMPLETERS
             else run.examples("completer_train").text_digest
         )
-        stamp = digest([system, source, run.params.seed, version("ctrlcic"), self._data_stamp])
-        folder = run.folder / "completions" / system
-        if stamp_of(folder) != stamp:
-            with building(folder, stamp) as draft:
-                self._score(system, draft)
-        return read_versioned(folder / "scores.json")
+        inputs = system, source, run.params.seed, version("ctrlcic"), self._data_digest
+        if (result := Cached(run.folder / "completions" / system, *inputs, root=run.folder)).is_due:
+            scenes = [] if system == AS_TYPED else self.scenes(system)
+            scores, outputs = score_completer(
+                system, scenes, self.examples, self._training_captions, run.params.seed
+            )
+            with result.building() as (draft, _):
+                write_versioned(draft / "scores.json", scores)
+                write_versioned(draft / "outputs.json", outputs)
+            print(f"Scored {system}", flush=True)
+        return read_versioned(result.folder / "scores.json")
 
     @cached_property
-    def _data_stamp(self) -> str:
-        return completers.data_stamp(self.run, "completer_test")
-
-    def _score(self, system: str, folder: Path) -> None:
-        scenes = [] if system == AS_TYPED else self.scenes(system)
-        scores: Scores = {}
-        outputs: dict[str, Any] = {"ids": [example.id for example in self.examples]}
-        if system not in (AS_TYPED, LOOKUP) and not system.endswith(APPENDED):
-            captions = outputs["captions"] = [scene.caption() for scene in scenes]
-            references = [example.captions for example in self.examples]
-            # As one word, and not as three tokens.
-            scored = [caption.replace(UNKNOWN_TEXT, "unk") for caption in captions]
-            scores["captions"] = reference.coco_estimates(scored, references, orders=(1, 2, 3, 4))
-            scores["captions"]["oov"] = estimate([100 * (UNKNOWN_TEXT in caption) for caption in captions])
-        for place, make in _EDITS.items():
-            if place == "end" and system.endswith(APPENDED):
-                continue
-            cases = {
-                row: edit
-                for row, text in enumerate(self.sentences)
-                if (edit := make(text, self.run.params.seed))
-            }
-            found = [_suggest(system, scenes[row], edit) if scenes else [] for row, edit in cases.items()]
-            scores[place] = edits.rank_scores(list(cases.values()), found)
-            outputs[place] = [[*edit, own] for edit, own in zip(cases.values(), found, strict=True)]
-        if _is_for_typing(system):
-            scores |= self._typed(system, scenes)
-        write_versioned(folder / "scores.json", scores)
-        write_versioned(folder / "outputs.json", outputs)
-        print(f"Scored {system}", flush=True)
-
-    def _typed(self, system: str, scenes: Sequence[Scene]) -> Scores:
-        strokes = []
-        for [row] in in_batches(range(len(scenes)), 1, f"Typing with {system}"):
-            strokes.append(list(typist.type_out(self.sentences[row], scenes[row].complete)))
-            scenes[row].encoded = None  # Frees the states that it kept.
-        seen = set(self._training_captions)
-        new = [row for row, sentence in enumerate(self.sentences) if sentence not in seen]
-        return {
-            "typist": typist.savings(self.sentences, strokes),
-            "typist_unseen": typist.savings(
-                [self.sentences[row] for row in new], [strokes[row] for row in new]
-            ),
-        }
+    def _data_digest(self) -> str:
+        return data_digest(training.prepared(self.run, "completer_test"), with_located_files(self.run.params))
 
     def _replayed(self, system: str) -> Scores:
         """The paper's own test: the text just before each selection that an annotator made."""
@@ -173,19 +138,5 @@ class CompletionScorer:
         found: list[list[str]] = [[] for _ in cases]
         if system != AS_TYPED:
             captioner = self._lookup if system == LOOKUP else self._completer(system)
-            found = [_suggest(system, captioner.prepare(example), edit) for example, edit in cases]
+            found = [suggest(system, captioner.prepare(example), edit) for example, edit in cases]
         return {"replayed": edits.rank_scores([edit for _, edit in cases], found)}
-
-
-def _method_of(system: str) -> str:
-    return system.removesuffix(NO_IMAGE).removesuffix(APPENDED)
-
-
-def _suggest(system: str, scene: Scene, edit: edits.Edit) -> list[str]:
-    found = scene.complete(edit.left, edit.right, k=edits.RANKS)
-    return [sentence + edit.right for sentence in found] if system.endswith(APPENDED) else found
-
-
-def _is_for_typing(system: str) -> bool:
-    """Ours, its baselines, and the model of the paper's study. Its word-level ones cannot finish a word."""
-    return system in (LOOKUP, "abd_cap_char") or _method_of(system).endswith("_infill")

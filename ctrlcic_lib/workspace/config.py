@@ -1,50 +1,33 @@
 """Every parameter of a run, checked before any work starts. The defaults are the `quick` profile."""
 
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 import regex
 import yaml
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.evaluation.metrics import DEFAULT_CLIP
+from ctrlcic_lib.evaluation.systems import check_name
+from ctrlcic_lib.training.settings import (
+    Checked,
+    CompleterSettings,
+    ControllerSettings,
+    Count,
+    Name,
+    VisionLanguageSettings,
+    WriterSettings,
 )
+from ctrlcic_lib.workspace.paths import locate
+from ctrlcic_lib.workspace.plugins import load_plugins
 
-from ctrlcic_lib.core.errors import InputError, did_you_mean
-
-Method = Literal["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost", "p_ctrl_vlm"]
-Pretrained = Literal["ready", "zero_shot", "text_only", "remote", "remote_described"]
-Completer = Literal[
-    "show_and_tell_word",
-    "show_and_tell_char",
-    "show_and_tell_backward_word",
-    "show_and_tell_backward_char",
-    "abd_cap_word",
-    "abd_cap_char",
-    "abd_cap_word_infill",
-    "abd_cap_char_infill",
-]
-Count = Annotated[int, Field(ge=1)]
-Name = Annotated[str, Field(min_length=1)]
-
-_CHOICES = {
-    "methods": get_args(Method),
-    "pretrained": get_args(Pretrained),
-    "completers": get_args(Completer),
-}
-_NUMBER = r"\d*\.?\d+"
+_LISTS_OF_NAMES = ("methods", "pretrained", "completers", "metrics")
 
 
-class ReaderOptions(BaseModel):
+class ReaderOptions(Checked):
     """The keyword arguments of `read_corpus`."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Name | None = None
     columns: dict[str, str | int] | None = None
@@ -55,16 +38,12 @@ class ReaderOptions(BaseModel):
     strict: bool = False
 
 
-class Params(BaseModel):
+class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, CompleterSettings):
     """docs/parameters.md describes each field."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     run_dir: Name = "runs/quick"
     stages: list[Name] = []
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    precision: Literal["fp32", "bf16"] = "fp32"
+    plugins: list[Name] = []
     processes: Count = 1
     machines: Count = 1
 
@@ -76,9 +55,6 @@ class Params(BaseModel):
     second_examples: Count | None = None
     test_examples: Count | None = None
     test_split: Literal["val", "test"] = "test"
-    image_encoder: Annotated[str, Field(pattern=r"^(open_clip|timm|transformers):.+")] = (
-        "transformers:facebook/dinov2-small"
-    )
 
     wikipedia_titles: list[Name] = []
     wikipedia_category: Name | None = None
@@ -87,34 +63,14 @@ class Params(BaseModel):
     download_images: bool = False
     contact: Name | None = None
 
-    scorer: Name = "google-t5/t5-small"
-    theta: float | str = "q0.89"
-    max_highlight_words: Count = 40
-    alpha: float | str = "2sd"
-    boost: Annotated[float, Field(gt=0)] = 1.5
+    methods: list[Name] = ["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost"]
 
-    methods: list[Method] = ["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost"]
-    backbone: Name = "google/flan-t5-small"
-    vlm_backbone: Name = "HuggingFaceTB/SmolVLM-256M-Instruct"
-    start_from_shipped: bool = True
-    context_tokens: Annotated[int, Field(ge=32)] = 128
-    caption_tokens: Annotated[int, Field(ge=4)] = 48
-    lora_rank: Annotated[int, Field(ge=0)] = 16
-    learning_rate: Annotated[float, Field(gt=0)] = 3e-4
-    warmup_steps: Annotated[int, Field(ge=0)] = 0
-    dropout: bool = False
-    batch_size: Count = 8
-    epochs: Count = 1
-    max_steps: Count | None = None
-    predictor_batch_size: Count = 8
-    predictor_max_steps: Count | None = None
-    checkpoint_steps: Count = 50
-
-    pretrained: list[Pretrained] = ["ready"]
+    pretrained: list[Name] = ["ready"]
+    metrics: list[Name] = []
     sets_per_example: Count = 5
     pairs_per_example: Annotated[int, Field(ge=0)] = 2
     ablations: bool = False
-    clip_model: Name | None = "ViT-B-32-quickgelu/openai"
+    clip_model: Name | None = DEFAULT_CLIP
 
     judge: Name | None = None
     judge_examples: Count = 50
@@ -129,21 +85,13 @@ class Params(BaseModel):
     api_temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.0
 
     completer_corpus: Name | None = None
-    precomputed_features: Name | None = None
-    completers: list[Completer] = [
+    completers: list[Name] = [
         "show_and_tell_word",
         "show_and_tell_char",
         "show_and_tell_backward_word",
         "abd_cap_word",
         "abd_cap_word_infill",
     ]
-    completer_width: Count = 96
-    completer_epochs: Count = 90
-    completer_batch_size: Count = 16
-    completer_learning_rate: Annotated[float, Field(gt=0)] = 0.01
-    completer_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    min_word_count: Count = 1
-    attention_only: bool = False
     validation_examples: Count | None = None
 
     annotations: Name | None = None
@@ -178,35 +126,26 @@ class Params(BaseModel):
                 except yaml.YAMLError as error:
                     raise ValueError("its brackets or quotes do not match") from error
             # Titles and phrases hold commas of their own; the names of models do not.
-            parts = value.split(",") if info.field_name in (*_CHOICES, "stages") else [value]
+            parts = (
+                value.split(",")
+                if info.field_name in (*_LISTS_OF_NAMES, "stages", "plugins", "report_to")
+                else [value]
+            )
             return [part.strip() for part in parts if part.strip()]
         is_prose = info.field_name in ("text", "left")
         if value in ("None", "none", "null") and type(None) in get_args(field.annotation) and not is_prose:
             return None
         return value
 
-    @field_validator(*_CHOICES)
+    @field_validator(*_LISTS_OF_NAMES)
     @classmethod
-    def _once_each(cls, names: list[str]) -> list[str]:
+    def _known_and_once_each(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        for name in names:
+            if info.field_name != "pretrained":
+                registry.resolve(name, str(info.field_name).removesuffix("s"))
+            elif not locate(name).exists():
+                check_name(name)
         return list(dict.fromkeys(names))
-
-    @field_validator("theta")
-    @classmethod
-    def _cosine_or_quantile(cls, theta: float | str) -> float | str:
-        if regex.fullmatch(r"q0?\.\d+", str(theta)):
-            return theta
-        if regex.fullmatch(rf"-?{_NUMBER}", str(theta)) and -1 < float(theta) < 1:
-            return float(theta)
-        raise ValueError("give a cosine between -1 and 1, such as 0.3, or a quantile, such as q0.89")
-
-    @field_validator("alpha")
-    @classmethod
-    def _weight_or_deviations(cls, alpha: float | str) -> float | str:
-        if regex.fullmatch(rf"{_NUMBER}sd", str(alpha)):
-            return alpha
-        if regex.fullmatch(_NUMBER, str(alpha)) and math.isfinite(float(alpha)):
-            return float(alpha)
-        raise ValueError("give a weight, such as 0.1, or standard deviations, such as 2sd")
 
     @field_validator("api_url")
     @classmethod
@@ -214,8 +153,12 @@ class Params(BaseModel):
         return url and check_api_url(url)
 
     @model_validator(mode="after")
-    def _servers_are_named(self) -> Self:
-        captions_remotely = any(name.startswith("remote") for name in self.pretrained)
+    def _go_together(self) -> Self:
+        if both := set(self.methods) & set(self.pretrained):
+            raise ValueError(
+                f"{both.pop()} is in both methods and pretrained, and a run has one row of each name"
+            )
+        captions_remotely = any(name in ("remote", "remote_described") for name in self.pretrained)
         if captions_remotely and not self.remote_model:
             raise ValueError("pretrained names a remote captioner, so set remote_model to its model's name")
         if not self.api_url and (captions_remotely or self.highlight_model or self.judges_remotely):
@@ -229,9 +172,6 @@ class Params(BaseModel):
     def judges_remotely(self) -> bool:
         return self.judge is not None and self.judge.partition(":")[0] != "local"
 
-    def pick(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
 
 def check_api_url(url: str) -> str:
     # Parameters are saved with the run, so an address may hold no password and no query.
@@ -241,27 +181,6 @@ def check_api_url(url: str) -> str:
 
 
 def check_params(values: Mapping[str, Any]) -> Params:
-    try:
-        return Params.model_validate(dict(values))
-    except ValidationError as error:
-        problems = {problem["loc"][:1]: _explain(problem) for problem in reversed(error.errors())}
-        raise InputError("\n".join(reversed(problems.values()))) from None
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    reason = problem["msg"].removeprefix("Value error, ")
-    if not problem["loc"]:
-        return f"These parameters do not go together: {reason}."
-    name, value = str(problem["loc"][0]), problem["input"]
-    if problem["type"] in ("extra_forbidden", "invalid_key"):
-        name, fields = (
-            str(problem["loc"][-1]),
-            (ReaderOptions if len(problem["loc"]) > 1 else Params).model_fields,
-        )
-        return f"There is no parameter {name!r}. {did_you_mean(name, fields)}"
-    shown = "that" if name == "api_url" else repr(value)  # It may hold a password.
-    message = f"The parameter {name} cannot be {shown}: {reason}."
-    if problem["type"] == "literal_error":
-        choices = _CHOICES.get(name) or get_args(Params.model_fields[name].annotation)
-        message += " " + did_you_mean(str(value), choices)
-    return message
+    """Plugins run first, since the other parameters may name what they register."""
+    load_plugins(map(locate, Params.check({"plugins": values.get("plugins") or []}).plugins))
+    return Params.check(values)

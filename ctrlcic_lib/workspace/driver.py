@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 import time
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import nbformat
@@ -12,6 +14,7 @@ import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from nbconvert import HTMLExporter
 
+from ctrlcic_lib.core.cache import FORCE_VARIABLE
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.storage import write_text
 from ctrlcic_lib.workspace.config import Params
@@ -43,7 +46,7 @@ def init_workspace(target: Path) -> None:
 
 
 def run_stages(params: Params, kernel: str | None = None, force: bool = False) -> Run:
-    """With `force`, finished stages run again too. The caches within them still hold."""
+    """With `force`, finished stages run again too, and compute their results afresh."""
     run, notebooks = Run(params), stage_notebooks(params.stages)
     if any(notebook.resolve().parent == (run.folder / "notebooks").resolve() for notebook in notebooks):
         raise InputError(
@@ -55,6 +58,7 @@ def run_stages(params: Params, kernel: str | None = None, force: bool = False) -
     else:
         _check_kernel(kernel)  # It may have a GPU that this process lacks, so it checks the device itself.
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    forced = {FORCE_VARIABLE: uuid.uuid4().hex[:8]} if force else {}
     with run.locked("run"):
         # Each notebook gets its own parameters, and reads the others from the manifest.
         run.record_start(with_device=kernel is None)
@@ -63,7 +67,7 @@ def run_stages(params: Params, kernel: str | None = None, force: bool = False) -
                 if not force and stage.is_finished():
                     print(f"== {stage.notebook.stem} is up to date", flush=True)
                 else:
-                    _run_stage(stage, kernel)
+                    _run_stage(stage, kernel, forced)
         finally:
             assemble(run)  # After a failure too, so that the report holds nothing out of date.
     return run
@@ -76,17 +80,18 @@ def _check_kernel(name: str) -> None:
         )
 
 
-def _run_stage(stage: Stage, kernel: str | None) -> None:
+def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> None:
     notebook, started, values = stage.notebook, time.monotonic(), stage.run.params.model_dump(mode="json")
     print(f"== {notebook.stem}", flush=True)
     stage.begin()
     stage.executed.parent.mkdir(exist_ok=True)
     parameters = {name: values[name] for name in parameter_names(notebook) if name in values}
-    os.environ[OWNER_VARIABLE] = str(stage.run.folder)
+    os.environ.update(variables := {OWNER_VARIABLE: str(stage.run.folder), **forced})
     try:
         _execute(notebook, stage.executed, parameters, kernel)
     finally:
-        del os.environ[OWNER_VARIABLE]
+        for name in variables:
+            del os.environ[name]
     lesson = nbformat.read(stage.executed, 4)
     lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
     write_text(

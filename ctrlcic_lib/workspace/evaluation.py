@@ -1,75 +1,90 @@
 """The evaluation stage: every system's predictions, then metrics.json."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import regex
+
+from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import revision_of
 from ctrlcic_lib.core.processes import in_parts
-from ctrlcic_lib.core.storage import building, digest, read_versioned, stamp_of, write_text, write_versioned
+from ctrlcic_lib.core.storage import digest, read_versioned, write_text, write_versioned
 from ctrlcic_lib.data.export import write_csv
+from ctrlcic_lib.display import analysis
 from ctrlcic_lib.evaluation import cost, reference
 from ctrlcic_lib.evaluation.clip import ClipScorer
-from ctrlcic_lib.evaluation.metrics import score_system
-from ctrlcic_lib.evaluation.predictions import EXAMPLES_AT_ONCE, Prediction, Protocol, predict
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
+from ctrlcic_lib.evaluation.predictions import (
+    EXAMPLES_AT_ONCE,
+    Prediction,
+    Protocol,
+    json_lines,
+    predict,
+    read_predictions,
+)
+from ctrlcic_lib.evaluation.protocol import score_system
+from ctrlcic_lib.evaluation.systems import filed_predictions
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
-from ctrlcic_lib.models.loading import load_captioner
-from ctrlcic_lib.models.methods import VLM
+from ctrlcic_lib.models.catalogue import Ablation
+from ctrlcic_lib.models.loading import load_captioner, model_folder
 from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
-from ctrlcic_lib.models.spec import SHIPPED, weights_digest
-from ctrlcic_lib.models.trivial import Reference
-from ctrlcic_lib.workspace.models import trained_model
+from ctrlcic_lib.models.spec import SHIPPED, ModelSpec, weights_digest
+from ctrlcic_lib.models.trivial import TRIVIAL
+from ctrlcic_lib.models.vlm.method import VLM
+from ctrlcic_lib.workspace.comparison import VALUES
+from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.remote import client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive
+from ctrlcic_lib.workspace.training import plans, trained_model
 from ctrlcic_lib.workspace.workers import delegate
 
-TRIVIAL = ("reference", "copy", "template")
 REMOTE = ("remote", "remote_described")
-# The same weights with plain greedy decoding, to show what our decoding adds.
-ABLATIONS = {"p_ctrl_phrase_unguided": "p_ctrl_phrase", "r_ctrl_boost_constant": "r_ctrl_boost"}
 
 
 def systems(run: Run) -> list[str]:
-    chosen = {*TRIVIAL, *run.params.methods, *run.params.pretrained}
-    chosen |= {name for name, method in ABLATIONS.items() if run.params.ablations and method in chosen}
-    return [name for name in SYSTEM_LABELS if name in chosen]
+    """In the registry's order, with each ablation before its method. Folders and files come last."""
+    chosen, order = [*TRIVIAL, *run.params.methods, *run.params.pretrained], list[str]()
+    for name in registry.names("method", "system"):
+        order += [
+            other
+            for other, one in _ablations().items()
+            if run.params.ablations and one.method == name in run.params.methods
+        ]
+        order += [name] * (name in chosen)
+    return list(dict.fromkeys(order + chosen))
 
 
 def load_system(run: Run, system: str) -> Captioner:
-    device = run.params.device
-    if system == "reference":
-        return Reference()
+    device, ablation = run.params.device, _ablations().get(system)
     if system in REMOTE:
         return RemoteCaptioner(client_for(run, str(run.params.remote_model)), system == "remote_described")
     if system in ("zero_shot", "text_only"):
         run.record("model_revisions", {run.params.vlm_backbone: revision_of(run.params.vlm_backbone)})
         return load_captioner(f"{system}:{run.params.vlm_backbone}", device=device)
-    if system in ("ready", *TRIVIAL):
-        return load_captioner(system, device=device)
-    captioner = load_captioner(trained_model(run, ABLATIONS.get(system, system)), device=device)
-    if system in ABLATIONS and isinstance(captioner, T5Captioner):
-        captioner.adaptive = False
-    return captioner
+    if method := _method_of(run, system):
+        return load_captioner(
+            trained_model(run, method), device=device, controller=ablation and ablation.controller
+        )
+    return load_captioner(_path_of(system) or system, device=device)
 
 
 @exclusive
 def predict_all(run: Run) -> list[Prediction]:
     """Caption the test set with each system that has not done so yet, and export JSON Lines and CSV."""
-    stamps = {
-        system: _stamp(run, system) for system in systems(run)
+    results = {
+        system: _result(run, system) for system in systems(run)
     }  # A missing model stops it before any work.
-    for system, stamp in stamps.items():
-        is_current = stamp_of(run.folder / "predictions" / system) == stamp
-        if not is_current and (system in (*TRIVIAL, *REMOTE) or not delegate(run, predict_system, system)):
+    for system, result in results.items():
+        is_light = system in (*TRIVIAL, *REMOTE) or _is_file(system)
+        if result.is_due and (is_light or not delegate(run, predict_system, system)):
             predict_system(run, system)
     predictions = saved_predictions(run)
-    write_text(run.folder / "predictions.jsonl", _json_lines(predictions))
+    write_text(run.folder / "predictions.jsonl", json_lines(predictions))
     flat = (
         asdict(p) | {"spans": json.dumps(p.spans), "highlights": " | ".join(p.highlights)}
         for p in predictions
@@ -79,56 +94,85 @@ def predict_all(run: Run) -> list[Prediction]:
 
 
 def predict_system(run: Run, system: str) -> None:
-    folder, stamp = run.folder / "predictions" / system, _stamp(run, system)
-    captioner, examples = load_system(run, system), scored_examples(run)
+    examples, protocol = scored_examples(run), _protocol(run)
 
     def write(batches: list[range], file: Path) -> None:
-        rows = predict(system, captioner, examples, _protocol(run), system in ("ready", VLM), batches)
-        file.write_text(_json_lines(rows), encoding="utf-8")
+        rows = predict(
+            system, captioner, examples, protocol, True, system in ("ready", "writer", VLM), batches
+        )
+        file.write_text(json_lines(rows), encoding="utf-8")
 
-    with run.checkpoints(folder, stamp) as checkpoints, building(folder, stamp) as draft:
+    with _result(run, system).building() as (draft, checkpoints):
+        if _is_file(system):
+            write_text(
+                draft / "captions.jsonl",
+                json_lines(filed_predictions(system, locate(system), examples, protocol)),
+            )
+            return
+        captioner = load_system(run, system)
         parts = in_parts(checkpoints, len(examples), EXAMPLES_AT_ONCE, f"Captioning with {system}", write)
         with (draft / "captions.jsonl").open("wb") as joined:
             joined.writelines(part.read_bytes() for part in parts)
 
 
 def saved_predictions(run: Run) -> list[Prediction]:
+    """A folder from an earlier release holds fewer trivial rows, and the captions of the ready model of its day."""
     predictions = []
     for system in systems(run):
-        folder = run.folder / "predictions" / system
-        if stamp_of(folder) != _stamp(run, system):
-            raise run.missing(f"predictions of {system}", "04_evaluation")
-        with (folder / "captions.jsonl").open(encoding="utf-8") as lines:
-            predictions += [Prediction(**json.loads(line)) for line in lines]
+        result = _result(run, system)
+        if system == "ready" and (earlier := _result(run, system, weights_digest(SHIPPED / VLM))).is_current:
+            result = earlier
+        if system not in TRIVIAL or result.folder.exists():
+            predictions += read_predictions(
+                run.require(result, f"predictions of {system}", "04_evaluation") / "captions.jsonl"
+            )
+    if not predictions:
+        raise run.missing("predictions", "04_evaluation")
     return predictions
+
+
+class Analysis(analysis.Analysis):
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        models = [system for system in systems(run) if system not in TRIVIAL and not _is_file(system)]
+        super().__init__(
+            scored_examples(run), saved_predictions(run), models, lambda system: load_system(run, system)
+        )
 
 
 @exclusive
 def evaluate(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
-    """Score every system and write metrics.json."""
+    """Score every system, into metrics.json and, caption by caption, metrics.jsonl."""
     examples, clip = {example.id: example for example in scored_examples(run)}, clip_scorer(run)
-    scores, baseline = {}, None
-    for system in systems(run):
-        scores[system] = score_system([p for p in predictions if p.system == system], examples, clip)
+    scores, values, baseline = {}, [], None
+    for system in dict.fromkeys(p.system for p in predictions):
+        own = [p for p in predictions if p.system == system]
+        scores[system], frame = score_system(own, examples, clip, run.params.metrics)
+        values.append(frame)
         if system == "reference":  # Against itself it would score full marks.
             scores[system] = {setting: scores[system][setting] for setting in ("one", "two")}
             for setting in scores[system].values():
                 del setting["cider"]
-        elif system in TRIVIAL:
+        elif system in TRIVIAL or _is_file(system):
             del scores[system]["swap"]
-        elif system not in REMOTE:  # Their replies come from the cache, and would time the disk.
+        elif (
+            system in systems(run) and system not in REMOTE
+        ):  # Their replies come from the cache, and would time the disk.
             measured = cost.measure_cost(load_system(run, system), scored_examples(run))
             baseline = baseline or measured["seconds"]["value"]
             scores[system]["cost"] = measured | {
                 "relative_time": {"value": measured["seconds"]["value"] / baseline}
             }
         print(f"Scored {system}", flush=True)
+    write_text(
+        run.folder / VALUES, pd.concat(values).to_json(orient="records", lines=True, force_ascii=False)
+    )
 
-    own = sum(bool(example.highlight_sets) for example in examples.values())
+    marked = sum(bool(example.highlight_sets) for example in examples.values())
     chooser = run.params.highlight_model
     source = f"highlights that {chooser} chose" if chooser else "highlights of their own"
     variants = {
-        "highlights": f"{own} examples have {source}; the offline picker chose for {len(examples) - own}.",
+        "highlights": f"{marked} examples have {source}; the offline picker chose for {len(examples) - marked}.",
         "diversity": f"Div-n is over up to {run.params.sets_per_example} captions of an image with one highlight, and "
         f"{run.params.pairs_per_example} with two; the paper's is over 5.",
         "cost": f"{cost.METHOD} Device: {run.device}.",
@@ -168,25 +212,60 @@ def _protocol(run: Run) -> Protocol:
     return Protocol(**run.params.pick("sets_per_example", "pairs_per_example", "seed"))
 
 
-def _stamp(run: Run, system: str) -> str:
-    method, examples = ABLATIONS.get(system, system), scored_examples(run)
-    if method in run.params.methods:
-        model = stamp_of(trained_model(run, method))
+def _ablations() -> dict[str, Ablation]:
+    return {
+        entry.name: entry.value for entry in registry.entries("system") if isinstance(entry.value, Ablation)
+    }
+
+
+def _method_of(run: Run, system: str) -> str | None:
+    """The method of this run whose weights `system` uses."""
+    method = _ablations()[system].method if system in _ablations() else system
+    return method if method in run.params.methods else None
+
+
+def _path_of(system: str) -> Path | None:
+    is_name = system.partition(":")[0] in registry.names("system", "method")
+    return None if is_name else locate(system)
+
+
+def _is_file(system: str) -> bool:
+    return bool((path := _path_of(system)) and path.is_file())
+
+
+def _result(run: Run, system: str, model: Any = None) -> Cached:
+    examples, code = scored_examples(run), None
+    if method := _method_of(run, system):
+        trained_model(run, method)
+        model = plans(run, method)[-1].result
     elif system in REMOTE:
         model = digest([run.params.pick("remote_model", "api_url", "api_max_tokens", "api_temperature")])
-    else:
-        model = weights_digest(SHIPPED / VLM) if system == "ready" else run.params.vlm_backbone
-    return digest(
-        [
-            system,
-            model,
-            version("ctrlcic"),
-            asdict(_protocol(run)),
-            examples.text_digest,
-            examples.image_digest,
-        ]
+    elif _is_file(system):
+        model = digest([locate(system).read_bytes()])
+    elif system != "ready" and (name := system.partition(":")[0]) in registry.names("system"):
+        model, code = run.params.vlm_backbone, registry.resolve(name, "system").value
+    elif model is None:
+        folder = model_folder(_path_of(system) or system)
+        model = digest([weights_digest(folder), (folder / "model.json").read_bytes()])
+        code = next(
+            (
+                entry.value
+                for entry in registry.entries("method")
+                if entry.name == ModelSpec.load(folder).method
+            ),
+            None,
+        )
+    name = (
+        system
+        if regex.fullmatch(r"[\w-]+", system)
+        else f"{regex.sub(r'[^-A-Za-z0-9]', '_', system)[-40:]}-{digest([system])[:8]}"
     )
-
-
-def _json_lines(predictions: Iterable[Prediction]) -> str:
-    return "".join(json.dumps(asdict(prediction), ensure_ascii=False) + "\n" for prediction in predictions)
+    inputs = (
+        system,
+        model,
+        version("ctrlcic"),
+        asdict(_protocol(run)),
+        examples.text_digest,
+        examples.image_digest,
+    )
+    return Cached(run.folder / "predictions" / name, *inputs, root=run.folder, code=code)

@@ -13,7 +13,7 @@ from ctrlcic_lib.evaluation.predictions import Prediction
 from ctrlcic_lib.workspace.remote import allowance_of, client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive
 
-_NOT_JUDGED = ("reference", "copy")
+_NOT_JUDGED = ("reference", "copy", "page_title", "page_title_clause")
 
 
 def sampled_pairs(run: Run, predictions: Sequence[Prediction]) -> list[Pair]:

@@ -13,8 +13,8 @@ from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.workspace.config import Params, check_params
+from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
-from ctrlcic_lib.workspace.sources import locate
 
 OWN_HEADING = "# Parameters."
 INJECTED_HEADING = "# Parameters\n"  # How papermill opens the cell that it adds.
@@ -40,7 +40,13 @@ def read_parameters(namespace: Mapping[str, Any], inherit: bool = True) -> Param
     values = {
         name: namespace[name] for source in sources for name in assigned_names(source) if name in namespace
     }
-    earlier = Run(check_params(values)).manifest.get("parameters", {}) if inherit else {}
+    run = Run(check_params({name: values[name] for name in ("run_dir",) if name in values}))
+    earlier = run.manifest.get("parameters", {}) if inherit else {}
+    for plugin in earlier.get("plugins", []) if "plugins" not in values else ():
+        if locate(plugin).resolve().is_relative_to(run.folder.resolve()):  # The folder may be a stranger's.
+            raise InputError(
+                f"{run.folder} names the plugin {plugin}, which lies inside it. To run that, set plugins yourself."
+            )
     return check_params(earlier | values)
 
 

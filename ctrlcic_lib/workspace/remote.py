@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from ctrlcic_lib.core.progress import in_batches
-from ctrlcic_lib.core.storage import building, digest, stamp_of
+from ctrlcic_lib.core.bars import in_batches
+from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.data.export import write_corpus
+from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.models.remote.client import Allowance, ChatClient
 from ctrlcic_lib.models.remote.selection import with_selected_highlights
-from ctrlcic_lib.workspace.corpora import Selection
 from ctrlcic_lib.workspace.run import Run, exclusive
 
 _SETTINGS = ("highlight_model", "api_url", "api_max_tokens", "api_temperature")
@@ -33,7 +33,7 @@ def select_highlights(run: Run) -> Path | None:
     params, folder = run.params, run.folder / "highlights"
     if params.highlight_model is None:
         return None
-    if stamp_of(folder) != _stamp(run):
+    if (result := _highlights(run)).is_due:
         client, sizes = (
             client_for(run, params.highlight_model),
             (params.sets_per_example, params.pairs_per_example),
@@ -42,7 +42,7 @@ def select_highlights(run: Run) -> Path | None:
         chosen = (
             one for batch in batches for one in with_selected_highlights(client, batch, *sizes, params.seed)
         )
-        with building(folder, _stamp(run)) as draft:
+        with result.building() as (draft, _):
             write_corpus(draft / "examples.jsonl", chosen)
     return folder / "examples.jsonl"
 
@@ -51,8 +51,7 @@ def scored_examples(run: Run) -> Selection:
     """The test examples, with the selected highlights if the run selects any."""
     if run.params.highlight_model is None:
         return run.examples("test")
-    if stamp_of(run.folder / "highlights") != _stamp(run):
-        raise run.missing("selected highlights", "04_evaluation")
+    run.require(_highlights(run), "selected highlights", "04_evaluation")
     return _selected(run)
 
 
@@ -65,9 +64,11 @@ def _selected(run: Run) -> Selection:
     return Selection(examples, None, 0, captioned=False)
 
 
-def _stamp(run: Run) -> str:
+def _highlights(run: Run) -> Cached:
     settings, examples = (
         run.params.pick(*_SETTINGS, "sets_per_example", "pairs_per_example", "seed"),
         run.examples("test"),
     )
-    return digest([settings, examples.text_digest, examples.image_digest])
+    return Cached(
+        run.folder / "highlights", settings, examples.text_digest, examples.image_digest, root=run.folder
+    )

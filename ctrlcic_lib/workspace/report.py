@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.storage import write_text
 from ctrlcic_lib.display.markup import Html, render
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, TABLES, table
+from ctrlcic_lib.evaluation.tables import TABLES, table
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.sources import SAMPLES
 
 if TYPE_CHECKING:
-    from ctrlcic_lib.workspace.analysis import Analysis
+    from ctrlcic_lib.workspace.evaluation import Analysis
 
 SMALL_TEST_SET = 30
 _GUARDS = (
@@ -32,7 +33,7 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
     sections: dict[str, Iterable[Any]] = {
         "Scores": [_GUARDS, *(table(metrics, name) for name in TABLES)],
         "The judge": [judge_report(saved_judgement(run))],
-        f"Captions by highlight: {SYSTEM_LABELS[analysis.featured]}": [analysis.by_highlight(5)],
+        f"Captions by highlight: {label_of(analysis.featured)}": [analysis.by_highlight(5)],
         "Captions by system": [analysis.by_system()],
         "With another picture": [analysis.swapped_images()],
         "Failures": [analysis.failures()],

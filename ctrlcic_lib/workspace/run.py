@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,12 +13,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 from filelock import FileLock, Timeout
 
 from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.data.corpus import read_corpus
+from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.config import Params
-from ctrlcic_lib.workspace.corpora import Selection
+from ctrlcic_lib.workspace.paths import locate
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +36,8 @@ _PACKAGES = ("ctrlcic", "torch", "transformers", "peft", "open_clip_torch", "tim
 class Run:
     def __init__(self, params: Params) -> None:
         self.params = params
-        self.folder = sources.locate(params.run_dir)
+        self.folder = locate(params.run_dir)
+        self.scorer: Any = params.scorer  # Or the one that a notebook gave `cache_scores`.
         self._corpora: dict[str, Corpus] = {}
         self._selections: dict[Role, Selection] = {}
 
@@ -124,13 +126,11 @@ class Run:
                 locks.enter_context(self.locked("write"))
             yield
 
-    @contextmanager
-    def checkpoints(self, result: Path, stamp: str) -> Iterator[Path]:
-        """Where the work towards `result` is kept, until the block has ended well."""
-        folder = self.folder / "checkpoints" / f"{result.parent.name}-{result.name}-{stamp[:12]}"
-        folder.mkdir(parents=True, exist_ok=True)
-        yield folder
-        shutil.rmtree(folder, ignore_errors=True)
+    def require(self, result: Cached, what: str, notebook: str) -> Path:
+        """The folder of a result that an earlier stage makes."""
+        if not result.is_current:
+            raise self.missing(what, notebook)
+        return result.folder
 
     def missing(self, what: str, notebook: str) -> InputError:
         return InputError(

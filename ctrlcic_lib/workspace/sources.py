@@ -7,24 +7,17 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.workspace.paths import locate, locate_model
 
+__all__ = ["locate_model"]  # Released notebooks import it from here.
 SAMPLES, WIKIPEDIA = ("sample", "sample-zh"), "wikipedia"
 _WIKIPEDIA = ("wikipedia_titles", "wikipedia_category", "wikipedia_pages", "wikipedia_api")
 
 
-def workspace_root() -> Path:
-    """Where relative paths start. JupyterLab starts a kernel in notebooks/, papermill where it is called."""
-    here = Path.cwd()
-    return here.parent if here.name == "notebooks" else here
-
-
-def locate(path: str) -> Path:
-    return workspace_root() / Path(path).expanduser()
-
-
-def locate_model(name: str) -> str:
-    """A folder's absolute path, or else `name` as it is."""
-    return str(locate(name)) if "/" in name and locate(name).is_dir() else name
+def with_located_files(params: Params) -> Params:
+    """For training, which knows nothing of the workspace."""
+    given = params.pick("precomputed_features", "written_captions")
+    return params.model_copy(update={name: str(locate(path)) for name, path in given.items() if path})
 
 
 def log_path(params: Params) -> Path:

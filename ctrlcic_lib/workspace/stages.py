@@ -7,25 +7,34 @@ from typing import Any
 
 import nbformat
 
+from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.cache import STAMP
 from ctrlcic_lib.core.errors import InputError, did_you_mean
-from ctrlcic_lib.core.storage import STAMP, digest, read_versioned, write_versioned
+from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
+from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
+from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.notebook import assigned_names
+from ctrlcic_lib.workspace.paths import locate, workspace_root
 from ctrlcic_lib.workspace.run import Role, Run
 
 NOTEBOOKS = "[0-9][0-9]_*.ipynb"
-ON_REQUEST = "benchmarks"  # Slow, and about the machine and not the run.
+ON_REQUEST = ("benchmarks", "your_own_method")  # About the machine or the library, and not the run.
 _CHANGE_NO_RESULT = {
     "run_dir",
     "stages",
+    "plugins",
+    "report_to",
     "processes",
     "machines",
     "api_concurrency",
     "api_retries",
     "api_max_requests",
 }
+# These count only once they are set, so that a stage stored before they existed stays finished.
+_ADDED = {"metrics", "writer_backbone", "written_captions"}
 _READ_EARLY = {"methods"}  # Notebook 01 caches features only if a method needs them.
-_RESULTS = ("metrics.json", "predictions.*", "judge.json", "completion.json", "report/*", "annotations/*")
+_RESULTS = ("metrics.json*", "predictions.*", "judge.json", "completion.json", "report/*", "annotations/*")
 
 
 def packaged(folder: str, pattern: str) -> list[Path]:
@@ -37,18 +46,18 @@ def packaged(folder: str, pattern: str) -> list[Path]:
 
 def all_notebooks() -> list[Path]:
     """The workspace's own if it has any, else the packaged ones."""
-    return sorted((sources.workspace_root() / "notebooks").glob(NOTEBOOKS)) or packaged(
-        "notebooks", NOTEBOOKS
-    )
+    return sorted((workspace_root() / "notebooks").glob(NOTEBOOKS)) or packaged("notebooks", NOTEBOOKS)
 
 
 def stage_notebooks(stages: list[str]) -> list[Path]:
-    """No stages means all but the benchmarks."""
+    """No stages means all but those on request."""
     notebooks = {notebook.stem[3:]: notebook for notebook in all_notebooks()}
     for stage in stages:
         if stage not in notebooks:
             raise InputError(f"There is no stage {stage!r}. {did_you_mean(stage, notebooks)}")
-    return [path for name, path in notebooks.items() if name in stages or (not stages and name != ON_REQUEST)]
+    return [
+        path for name, path in notebooks.items() if name in stages or (not stages and name not in ON_REQUEST)
+    ]
 
 
 def parameter_names(notebook: Path) -> list[str]:
@@ -69,7 +78,7 @@ class Stage:
 
     def is_finished(self) -> bool:
         """Whether it ran to its end with these inputs, and what the folder held then is still there."""
-        if self.notebook.stem[3:] == ON_REQUEST or not all(
+        if self.notebook.stem[3:] in ON_REQUEST or not all(
             file.exists() for file in (self.record, self.executed, self.lesson)
         ):
             return False
@@ -80,7 +89,7 @@ class Stage:
         """What this stage and those after it have said may no longer hold."""
         own = self.notebook.stem
         for file in (*self.run.folder.glob("stages/*.json"), *self.run.folder.glob("report/*.html")):
-            if file.stem == own or ("01" <= own < file.stem and file.stem[3:] != ON_REQUEST):
+            if file.stem == own or ("01" <= own < file.stem and file.stem[3:] not in ON_REQUEST):
                 file.unlink()
 
     def finish(self) -> None:
@@ -96,6 +105,12 @@ class Stage:
         ignored = set().union(*declared.values()) - reaching - own - _READ_EARLY | _CHANGE_NO_RESULT
         used = set(type(params).model_fields) - ignored if "run_dir" in own else own
         values = params.model_dump(mode="json", include=used)
+        defaults = type(params).model_fields
+        values = {
+            name: value
+            for name, value in values.items()
+            if name not in _ADDED or value != defaults[name].default
+        }
         return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
 
     def _contents(self, values: dict[str, Any]) -> list[Any]:
@@ -112,9 +127,18 @@ class Stage:
             if values.get(name) and not (name == "corpus" and sources.is_downloaded(run.params)):
                 contents.append(run.corpus(role).fingerprint)
         paths = [
-            sources.locate(values[name])
-            for name in ("image", "model", "precomputed_features")
+            locate(values[name])
+            for name in ("image", "model", "precomputed_features", "written_captions")
             if values.get(name)
+        ]
+        paths += [locate(name) for name in values.get("pretrained", [])]
+        named = {
+            values.get("scorer"),
+            *(name for key in ("methods", "pretrained", "metrics") for name in values.get(key, [])),
+        }
+        own = (entry for entry in registry.entries(*registry.KINDS) if not is_ours(entry.value))
+        contents += [
+            fingerprint(entry.value) for entry in own if entry.name in named or entry.name in DEFAULT_METRICS
         ]
         paths += [sources.log_path(run.params)] if "annotations" in values else []
         files = [

@@ -14,7 +14,8 @@ from ctrlcic_lib.study.export import export
 from ctrlcic_lib.study.ratings import by_pair, correlation_table, pair_key
 from ctrlcic_lib.study.simulation import simulate
 from ctrlcic_lib.study.store import StudyLog
-from ctrlcic_lib.workspace import completers, evaluation, judging
+from ctrlcic_lib.workspace import evaluation, judging
+from ctrlcic_lib.workspace import training as completers
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.sources import log_path
 

@@ -9,12 +9,14 @@ from typing import Any
 
 import regex
 
+from ctrlcic_lib.core.cache import STAMP
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.core.storage import STAMP, digest, read_versioned, write_text
+from ctrlcic_lib.core.registry import label_of
+from ctrlcic_lib.core.storage import digest, read_versioned, write_text
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.display import plots
 from ctrlcic_lib.display.markup import render
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, score_table
+from ctrlcic_lib.evaluation.tables import score_table
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.run import Run
 
@@ -79,9 +81,7 @@ def compare(folder: Path, runs: Mapping[str, Run]) -> Path:
         if (path := run.folder / "metrics.json").exists():
             systems = read_versioned(path)["systems"]
             control |= {
-                (label, SYSTEM_LABELS[name]): own["one"]
-                for name, own in systems.items()
-                if name != "reference"
+                (label, label_of(name)): own["one"] for name, own in systems.items() if name != "reference"
             }
         if (path := run.folder / "completion.json").exists():
             results = read_versioned(path)

@@ -14,8 +14,10 @@ from typing import Any
 
 from ctrlcic_lib.core import processes
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.fingerprint import is_ours
 from ctrlcic_lib.core.storage import write_text
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.preparation import resolve_scorer
+from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.run import Run
 
 _MODULE = "ctrlcic_lib.workspace.workers"
@@ -25,6 +27,12 @@ def delegate(run: Run, step: Callable[..., Any], *arguments: str) -> bool:
     """Have the run's workers call `step(run, *arguments)`. False where this process is to do the work itself."""
     if processes.is_worker() or run.params.processes * run.params.machines == 1:
         return False
+    if run.scorer != run.params.scorer and not (
+        is_ours(run.scorer) or run.scorer is resolve_scorer(run.params.scorer)
+    ):
+        raise InputError(
+            "Workers cannot see a scorer from a notebook cell. Move it to a plugin, and name it as scorer."
+        )
     job = run.folder / "checkpoints" / "job.json"
     call = {"module": step.__module__, "name": step.__name__, "arguments": arguments}
     write_text(job, json.dumps(call | {"parameters": run.params.model_dump(mode="json")}))
@@ -65,7 +73,7 @@ def _launcher(run: Run) -> list[str]:
 
 def _work(job: Path) -> None:
     call = json.loads(job.read_bytes())
-    run = Run(Params.model_validate(call["parameters"]))
+    run = Run(check_params(call["parameters"]))
     processes.join(on_cpu=run.device.type == "cpu")
     step = getattr(import_module(call["module"]), call["name"])
     with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere if processes.rank() else sys.stdout):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.data.images import image_bytes, load_image

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from ctrlcic_lib.core.progress import in_batches
+from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Judge, Pair, Verdict
 from ctrlcic_lib.models.remote.client import ChatClient
 from ctrlcic_lib.models.remote.messages import Form, Question, article

@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import Html, note, warning
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS, Table, format_score, score_table
+from ctrlcic_lib.evaluation.tables import Table, format_score, score_table
 
 _SANITY = {
     "sanity_picture": "The reference beats another picture's caption (IC)",
@@ -40,7 +41,7 @@ def judge_table(results: dict[str, Any]) -> Table:
         notes.append(
             "This pass: " + ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in usage.items()) + "."
         )
-    rows = {SYSTEM_LABELS[system]: scores for system, scores in results["systems"].items()}
+    rows = {label_of(system): scores for system, scores in results["systems"].items()}
     return score_table(f"Table 3. Judged by {results['judge']}", rows, columns, notes, "judge", digits=2)
 
 
@@ -60,7 +61,7 @@ def checks(results: dict[str, Any]) -> Table:
 def paired_table(results: dict[str, Any]) -> Table:
     cells: dict[str, dict[str, str]] = {}
     for test in results["paired"]:
-        label = f"{SYSTEM_LABELS[test['system']]} / {SYSTEM_LABELS[test['other']]}"
+        label = f"{label_of(test['system'])} / {label_of(test['other'])}"
         cells.setdefault(label, {})[test["criterion"]] = f"{test['ratio']:.2f} [p = {test['p']:.2g}]"
     explanation = (
         "The ratio of two scores, with Wilcoxon's signed-rank p, not corrected for the number of tests."

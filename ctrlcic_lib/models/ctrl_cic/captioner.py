@@ -1,7 +1,7 @@
-"""Ctrl-CIC's captioners on a T5-family model: CIC and Ext, Tune, P-Ctrl and R-Ctrl."""
+"""A T5-family captioner under a `Controller`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,29 +10,27 @@ from torch import Tensor
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.pretrained import fetching
-from ctrlcic_lib.core.text import Span, mentions, word_spans
+from ctrlcic_lib.core.text import Span, mentions
 from ctrlcic_lib.data.features import image_vector
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.guidance import Guided, Strength
 from ctrlcic_lib.decoding.infill import complete
-from ctrlcic_lib.decoding.prompt_lookup import Drafting
+from ctrlcic_lib.decoding.prompt_lookup import PromptLookup
 from ctrlcic_lib.decoding.rules import restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.models.base import Captioner, Request, Scene
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder, Weigh
-from ctrlcic_lib.models.ctrl_cic.layout import T5Input, T5Layout
+from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
 from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
 from ctrlcic_lib.models.linear import speed_up_decoding
-from ctrlcic_lib.models.methods import PREFIX_TOKENS, T5_METHODS
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
 
-# Adaptive recalibration: with each word that passes a highlight by, its boost grows by this share, up to a limit.
-GROWTH, MOST_URGENCY = 0.1, 1.6
-GUIDANCE = 0.5  # P-Ctrl's default strength. All three were chosen on validation examples.
+RELEVANCE_CHARACTERS = 20_000  # Each window of a section costs a pass of the predictor.
+Recalibration = Callable[[Tensor, str], Tensor]  # Of [position, width] states and the caption so far.
 
 
 @dataclass
@@ -40,7 +38,7 @@ class _Encoded:
     source: T5Input
     states: Tensor  # [position, width]
     projected: Projected
-    weights: np.ndarray | None  # R-Ctrl's, as predicted.
+    relevance: np.ndarray | None  # Each position's weight, as predicted.
 
 
 @dataclass
@@ -50,28 +48,27 @@ class _Memory:
 
 
 class T5Captioner(Captioner):
-    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
-        from transformers import AutoTokenizer
-
+    def __init__(self, folder: Path, spec: ModelSpec, controller: Controller, device: torch.device) -> None:
         super().__init__()
-        self.name, self.spec, self.device, self.method = spec.method, spec, device, T5_METHODS[spec.method]
-        self.sees_images, self.default_strength = spec.image_encoder is not None, spec.strength
-        if spec.method == "p_ctrl_phrase":
-            self.default_strength = GUIDANCE
-        self.note = (
-            ""
-            if self.sees_images
-            else "It never saw a picture in training, so it writes from the text alone."
+        self.name, self.spec, self.controller, self.device = spec.method, spec, controller, device
+        self.sees_images, self.predicts_relevance = (
+            spec.image_encoder is not None,
+            controller.asks_for("relevance"),
         )
-        # Our controllers watch the caption as it is written, and steer only until it has said the highlight.
-        self.adaptive = self.method.trained_on == "phrases"
-        with fetching(spec.backbone):
-            self.vocabulary = Vocabulary(AutoTokenizer.from_pretrained(spec.backbone))
+        if controller.guided or controller.asks_for("strength"):
+            self.default_strength = next(
+                one for one in (spec.strength, controller.strength, 1.0) if one is not None
+            )
+        if not self.sees_images:
+            self.note = "It never saw a picture in training, so it writes from the text alone."
+        # Weights that move with the caption go to the decoder as weights. Any others are applied once.
+        self._reweighs = controller.overrides("recalibrate") and controller.overrides("urgency")
+        self.vocabulary = Vocabulary.of(spec.backbone)
         self.layout = T5Layout(self.vocabulary, spec.context_tokens)
-        self.network = T5Network(spec).for_inference(folder / WEIGHTS, device)
+        self.network = T5Network(spec, controller).for_inference(folder / WEIGHTS, device)
         speed_up_decoding(self.network.model)
-        self.predictor, self.predicts_relevance = None, self.method.control == "weights"
-        if self.method.control == "weights":
+        self.predictor = None
+        if self.predicts_relevance:
             self.predictor = WeightPredictor(spec).for_inference(folder / PREDICTOR_WEIGHTS, device)
 
     def parameter_count(self) -> int:
@@ -109,12 +106,18 @@ class T5Captioner(Captioner):
         return complete(start, self.vocabulary, left, right, context=context, k=request.k, max_tokens=limit)
 
     def relevance(self, scene: Scene) -> list[tuple[Span, float]] | None:
-        with self.lock:
-            encoded = self._encoded(Request(scene))
-        if encoded.weights is None:
+        if self.predictor is None:
             return None
-        scores = 2 * encoded.weights[encoded.source.section] - 1
-        return list(zip(encoded.source.section_spans, scores.tolist(), strict=True))
+        text, scores = scene.example.section_text[:RELEVANCE_CHARACTERS], list[tuple[Span, float]]()
+        while True:  # One window after another.
+            offset = scores[-1][0].end if scores else 0
+            source = self.layout.read(replace(scene.example, section_text=text[offset:], highlight_sets=[]))
+            if not source.section_spans or not source.section_spans[-1].end:
+                return scores
+            with self.lock:
+                weights = self._predict(source, scene.encoded.image)[source.section].tolist()
+            spans = (Span(offset + span.start, offset + span.end) for span in source.section_spans)
+            scores += [(span, 2 * weight - 1) for span, weight in zip(spans, weights, strict=True)]
 
     @torch.no_grad()
     def attention(self, scene: Scene, spans: list[Span]) -> tuple[np.ndarray, list[str], list[str]]:
@@ -123,7 +126,6 @@ class T5Captioner(Captioner):
         caption = self.vocabulary.encode(scene.caption(spans))
         with self.lock:
             encoded, prompt = self._encoded(request), self._prompts([request])[0]
-            weights = self._weigh(request, encoded, ("", ""))("") if self.predictor else torch.ones(1)
             config = model.get_decoder().config
             usual, config._attn_implementation = (
                 config._attn_implementation,
@@ -131,7 +133,7 @@ class T5Captioner(Captioner):
             )  # The others keep no weights.
             try:
                 layers = model(
-                    encoder_outputs=(encoded.states[None] * weights.to(self.device)[:, None],),
+                    encoder_outputs=(self._recalibration(request, encoded)(encoded.states, "")[None],),
                     decoder_input_ids=torch.tensor([prompt + caption[:-1]], device=self.device),
                     output_attentions=True,
                 ).cross_attentions
@@ -145,20 +147,22 @@ class T5Captioner(Captioner):
     def _window(self, memory: _Memory, source: T5Input) -> _Encoded:
         if source not in memory.windows:
             tokens = torch.tensor([source.tokens], device=self.device)
-            inputs, weights = (tokens, torch.ones_like(tokens), memory.image), None
-            if self.predictor:
-                predicted = self.predictor.logits(*inputs)[0].sigmoid().cpu().numpy()
-                weights = source.weights(predicted[source.section].clip(min=1e-3))
-            states = self.network.encode(*inputs)[0]
+            states = self.network.encode(tokens, torch.ones_like(tokens), memory.image)[0]
+            relevance = self._predict(source, memory.image) if self.predictor else None
             memory.windows[source] = _Encoded(
-                source, states, Projected.of(self.network.model, states), weights
+                source, states, Projected.of(self.network.model, states), relevance
             )
         return memory.windows[source]
 
+    @torch.no_grad()
+    def _predict(self, source: T5Input, image: Tensor | None) -> np.ndarray:
+        assert self.predictor is not None
+        tokens = torch.tensor([source.tokens], device=self.device)
+        predicted = self.predictor.logits(tokens, torch.ones_like(tokens), image)[0].sigmoid().cpu().numpy()
+        return source.weights(predicted[source.section].clip(min=1e-3))
+
     def _encoded(self, request: Request) -> _Encoded:
-        source = self.layout.read(
-            request.scene.example, request.spans, extract=self.method.control == "extract"
-        )
+        source = self.layout.read(request.scene.example, request.spans, extract=self.controller.extracts)
         if request.spans and not source.marks(request.spans).any():
             raise InputError(
                 f"The highlight {request.phrases[0]!r} is invisible to this model. Select a word."
@@ -168,58 +172,84 @@ class T5Captioner(Captioner):
     def _prompted(self, requests: Sequence[Request]) -> Decoder:
         """A decoder that is about to write each request's caption."""
         prompts, copies = self._prompts(requests), 1
-        is_guided = self.adaptive and self.method.control == "prefix"
-        if is_guided and any(request.spans and self._strength(request) for request in requests):
-            prompts, copies = prompts + [prompts[0][:1] + self.layout.prefix([])] * len(requests), 2
-        decoder = self._decoder(requests)
+        if self.controller.guided and any(request.spans and self._strength(request) for request in requests):
+            plain = prompts[0][:1] + self.layout.prefix(self.controller.checked_prefix([]))
+            prompts, copies = prompts + [plain] * len(requests), 2
+        decoder: Decoder = self._decoder(requests)
         decoder.read(list(range(len(requests))) * copies, prompts)
-        if self.predictor:  # Its weights may change with each token, which would outdate a draft.
-            return decoder
-        drafting = Drafting(decoder, [self._encoded(request).source.tokens for request in requests] * copies)
-        return Guided(drafting, list(map(self._guidance, requests))) if copies == 2 else drafting
+        if not self._reweighs:  # Moving weights would outdate the tokens that were read ahead.
+            decoder = PromptLookup(
+                decoder, [self._encoded(request).source.tokens for request in requests] * copies
+            )
+        return Guided(decoder, list(map(self._guidance, requests))) if copies == 2 else decoder
 
+    @torch.no_grad()
     def _decoder(self, requests: Sequence[Request], typed: tuple[str, str] = ("", "")) -> T5Decoder:
-        encoded = [self._encoded(request) for request in requests]
-        weigh = (
-            [self._weigh(*pair, typed) for pair in zip(requests, encoded, strict=True)]
-            if self.predictor
-            else None
-        )
-        return T5Decoder(self.network.model, self.vocabulary, [one.projected for one in encoded], weigh)
+        model, encoded = self.network.model, [self._encoded(request) for request in requests]
+        sources, weigh = [one.projected for one in encoded], None
+        if self.controller.overrides("recalibrate"):
+            hooks = [
+                (self._recalibration(request, one, typed), one.states)
+                for request, one in zip(requests, encoded, strict=True)
+            ]
+            if self._reweighs:
+                weigh = [self._as_weights(*pair) for pair in hooks]
+            else:
+                sources = [Projected.of(model, hook(states, "")) for hook, states in hooks]
+        return T5Decoder(model, self.vocabulary, sources, weigh)
 
     def _strength(self, request: Request) -> float:
         return (self.default_strength or 0.0) if request.strength is None else request.strength
 
+    def _urgencies(self, request: Request, typed: tuple[str, str] = ("", "")) -> Callable[[str], list[float]]:
+        """For the caption so far, the urgency of each highlight."""
+        phrases = [span.of(request.scene.example.section_text) for span in request.spans]
+        spelt = [self.vocabulary.text(self.vocabulary.encode(phrase)) for phrase in phrases]
+        is_typed = [any(mentions(side, phrase) for side in typed) for phrase in phrases]
+        return lambda caption: [
+            self.controller.urgency(caption, said or mentions(caption, phrase))
+            for phrase, said in zip(spelt, is_typed, strict=True)
+        ]
+
     def _guidance(self, request: Request) -> Strength:
-        spelt = [self.vocabulary.text(self.vocabulary.encode(phrase)) for phrase in request.phrases]
-        return lambda caption: (
-            0.0 if all(mentions(caption, phrase) for phrase in spelt) else self._strength(request)
+        urgencies = self._urgencies(request)
+        return lambda caption: self._strength(request) * max(urgencies(caption), default=0.0)
+
+    def _recalibration(
+        self, request: Request, encoded: _Encoded, typed: tuple[str, str] = ("", "")
+    ) -> Recalibration:
+        urgencies, count = self._urgencies(request, typed), len(encoded.states)
+        marks = np.array([encoded.source.marks([span]) for span in request.spans]).reshape(-1, count)
+        relevance = (
+            None if encoded.relevance is None else torch.from_numpy(encoded.relevance)[None].to(self.device)
         )
 
-    def _weigh(self, request: Request, encoded: _Encoded, typed: tuple[str, str]) -> Weigh:
-        strength = self._strength(request)
-        text, predicted = request.scene.example.section_text, np.asarray(encoded.weights)
-        marks = [encoded.source.marks([span]) for span in request.spans]
-        spelt = [self.vocabulary.text(self.vocabulary.encode(span.of(text))) for span in request.spans]
+        def recalibrate(states: Tensor, caption: str) -> Tensor:
+            urgency = np.array(urgencies(caption))
+            highlighted = torch.from_numpy(marks[urgency > 0].any(axis=0))[None].to(self.device)
+            strength = states.new_full((1, 1), self._strength(request) * urgency.max(initial=0))
+            return self.controller.recalibrated(
+                states[None], highlighted, relevance=relevance, strength=strength
+            )[0]
 
-        def weigh(caption: str) -> Tensor:
-            boosted = np.zeros(len(encoded.states), dtype=np.float32)
-            for span, mark, phrase in zip(request.spans, marks, spelt, strict=True):
-                said = mentions(caption, phrase) or any(mentions(side, span.of(text)) for side in typed)
-                boosted = boosted if self.adaptive and said else np.maximum(boosted, mark)
-            urgency = min(1 + GROWTH * len(word_spans(caption)), MOST_URGENCY) if self.adaptive else 1
-            return torch.from_numpy(predicted + strength * urgency * boosted)
+        return recalibrate
 
-        return weigh
+    def _as_weights(self, recalibrate: Recalibration, states: Tensor) -> Weigh:
+        ones = torch.ones_like(states)
+        if not torch.allclose(recalibrate(states, ""), states * recalibrate(ones, "")[:, :1], atol=1e-4):
+            raise InputError(
+                f"{self.name} has an urgency, so its recalibrate may only multiply each token's state by a number."
+            )
+        return lambda caption: recalibrate(ones, caption)[:, 0]
 
     def _prompts(self, requests: Sequence[Request]) -> list[list[int]]:
         start, layout = [self.vocabulary.tokenizer.pad_token_id], self.layout
-        if self.method.control != "prefix":
-            return [start] * len(requests)
-        prompts = [start + layout.prefix(request.phrases) for request in requests]
+        prompts = [
+            start + layout.prefix(self.controller.checked_prefix(request.phrases)) for request in requests
+        ]
         # With no highlight, the paper's P-Ctrl writes its own prompt first.
         rows = [row for row, request in enumerate(requests) if not request.spans]
-        if rows and self.method.trained_on == "words":
+        if rows and self.controller.learns_prefix:
             decoder = self._decoder([requests[row] for row in rows])
             decoder.read(list(range(len(rows))), [[*start, layout.open]] * len(rows))
             markers = frozenset([layout.separator])

@@ -13,6 +13,7 @@ from ctrlcic_lib.highlights.window import window
 
 IMAGE_POSITION = 1
 OTHER_CAPTION_WEIGHT = 0.5
+PREFIX_TOKENS = 64  # The paper's allowance for a P-Ctrl prompt.
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,11 @@ class T5Layout:
         body = [*(tokens[index] for index in kept), *others][:room]
         return T5Input((*header, *body, self.end), len(header), tuple(spans[index] for index in kept))
 
-    def prefix(self, phrases: Sequence[str]) -> list[int]:
-        """P-Ctrl's prompt: the phrases between an opening and a closing marker."""
-        items = [token for phrase in phrases for token in (self.separator, *self.vocabulary.encode(phrase))]
+    def prefix(self, text: str | None) -> list[int]:
+        """P-Ctrl's prompt: the lines of `text` between an opening and a closing marker."""
+        if text is None:
+            return []
+        items = [
+            token for line in text.split("\n") for token in (self.separator, *self.vocabulary.encode(line))
+        ]
         return [self.open, *items[1:], self.close]

@@ -6,13 +6,14 @@ from torch import Tensor, nn
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import load_pretrained
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.decoder import FAMILIES
 from ctrlcic_lib.models.ctrl_cic.layout import IMAGE_POSITION
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.trainable import Trainable, add_lora
 
 
-def _load_backbone(spec: ModelSpec) -> Any:
+def load_backbone(spec: ModelSpec) -> Any:
     from transformers import AutoModelForSeq2SeqLM
 
     model = load_pretrained(AutoModelForSeq2SeqLM, spec.backbone)
@@ -37,9 +38,10 @@ def _encode(
 
 
 class T5Network(Trainable):
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, controller: Controller | None = None) -> None:
         super().__init__()
-        self.model = _load_backbone(spec)
+        self.recalibrate = (controller or Controller()).recalibrated
+        self.model = load_backbone(spec)
         # Control happens in the decoder, and a frozen encoder needs no backward pass.
         add_lora(self.model, self.model.get_decoder(), spec.lora_rank)
         self.projection = _projection(spec, self.model.config.d_model)
@@ -54,11 +56,13 @@ class T5Network(Trainable):
         decoder_tokens: Tensor,
         labels: Tensor,
         image: Tensor | None = None,
-        weights: Tensor | None = None,
+        highlighted: Tensor | None = None,
+        relevance: Tensor | None = None,
+        strength: Tensor | None = None,
     ) -> dict[str, Tensor]:
         states = self.encode(tokens, mask, image)
-        if weights is not None:
-            states = states * weights[..., None]
+        if highlighted is not None:
+            states = self.recalibrate(states, highlighted, relevance=relevance, strength=strength)
         logits = self.model(
             encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=decoder_tokens, use_cache=False
         ).logits
@@ -73,7 +77,7 @@ class WeightPredictor(Trainable):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.encoder = _load_backbone(spec).get_encoder()
+        self.encoder = load_backbone(spec).get_encoder()
         add_lora(self.encoder, self.encoder, spec.lora_rank)
         width = self.encoder.config.d_model
         self.projection = _projection(spec, width)

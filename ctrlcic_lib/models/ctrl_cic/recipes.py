@@ -1,53 +1,58 @@
-"""One training item for each T5 method, and for the weight predictor."""
+"""One training item for a controller, or for the weight predictor."""
 
 import random
 
 import numpy as np
 
+from ctrlcic_lib.core.registry import resolve
 from ctrlcic_lib.core.text import Span
-from ctrlcic_lib.highlights.pseudo import phrase_highlights, word_highlights
+from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.highlights.pseudo import word_highlights
 from ctrlcic_lib.highlights.relevance import weights
-from ctrlcic_lib.models.ctrl_cic.layout import T5Input, T5Layout
-from ctrlcic_lib.models.methods import PREFIX_TOKENS, T5_METHODS
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
+from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
 from ctrlcic_lib.training.data import IGNORED, Item, TrainingData
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.settings import ControllerSettings
 
 
 class T5Recipes:
-    def __init__(self, data: TrainingData, layout: T5Layout, params: Params) -> None:
+    def __init__(self, data: TrainingData, settings: ControllerSettings) -> None:
         assert data.scores is not None
-        self.data, self.scores, self.layout, self.params = data, data.scores, layout, params
-        self.theta = self.scores.theta(params.theta)
-        self.mean_weight = float(weights(self.scores.scores.mean()))
+        self.data, self.scores, self.settings = data, data.scores, settings
+        self.layout = T5Layout(Vocabulary.of(settings.backbone), settings.context_tokens)
+        self.theta = self.scores.theta(settings.theta)
+        self.mean_weight = float(weights(self.scores.mean))
 
-    def highlights(self, method: str, index: int) -> list[Span]:
+    def highlights(self, method: str | Controller, index: int) -> list[Span]:
         example, caption = self.data.pair(index)
-        trained_on = T5_METHODS[method].trained_on
-        if trained_on == "phrases":
-            return phrase_highlights(example, caption, random.Random(f"{self.params.seed} {index}"))
-        if trained_on == "words":
-            limit, visible = self.params.max_highlight_words, self.layout.read(example).section_spans
-            words = word_highlights(example.section_text, self.scores[index], self.theta, limit)
-            return [word for word in words if visible and word.end <= visible[-1].end]
-        return []
+        limit, visible = self.settings.max_highlight_words, self.layout.read(example).section_spans
+        words = word_highlights(example.section_text, self.scores[index], self.theta, limit)
+        relevant = [word for word in words if visible and word.end <= visible[-1].end]
+        rng = random.Random(f"{self.settings.seed} {index}")
+        return example.locate(resolve(method, "method").value.highlights(example, caption, relevant, rng))
 
-    def captioner_item(self, method: str, index: int) -> Item:
+    def captioner_item(self, method: str | Controller, index: int) -> Item:
         example, caption = self.data.pair(index)
-        recipe, highlights = T5_METHODS[method], self.highlights(method, index)
-        source = self.layout.read(example, highlights, extract=recipe.control == "extract")
-        target = [*self.layout.vocabulary.encode(caption), self.layout.end][: self.params.caption_tokens]
-        prefix = self.layout.prefix(example.phrases(highlights)) if recipe.control == "prefix" else []
+        controller, layout = resolve(method, "method").value, self.layout
+        highlights = self.highlights(controller, index)
+        source = layout.read(example, highlights, extract=controller.extracts)
+        target = [*layout.vocabulary.encode(caption), layout.end][: self.settings.caption_tokens]
+        prefix = layout.prefix(controller.checked_prefix(example.phrases(highlights)))
         if len(prefix) > PREFIX_TOKENS:
-            prefix = [*prefix[: PREFIX_TOKENS - 1], self.layout.close]
+            prefix = [*prefix[: PREFIX_TOKENS - 1], layout.close]
 
         item = self._source(source, index)
-        item["decoder_tokens"] = [self.layout.vocabulary.tokenizer.pad_token_id, *prefix, *target[:-1]]
-        # The paper's model learns to write its own prompt. A random phrase cannot be predicted.
-        item["labels"] = [*(prefix if recipe.trained_on == "words" else [IGNORED] * len(prefix)), *target]
-        if recipe.control == "weights":
-            # A range of boosts in training gives the strength setting a meaning afterwards.
-            boost = self.params.boost * random.Random(index).uniform(0.6, 1.2)
-            item["weights"] = self.true_weights(source, index) + boost * source.marks(highlights)
+        item["decoder_tokens"] = [layout.vocabulary.tokenizer.pad_token_id, *prefix, *target[:-1]]
+        item["labels"] = [*(prefix if controller.learns_prefix else [IGNORED] * len(prefix)), *target]
+        if controller.overrides("recalibrate"):
+            default = controller.default_strength(self.settings, self.scores)
+            item["highlighted"], item["relevance"] = (
+                source.marks(highlights),
+                self.true_weights(source, index),
+            )
+            item["strength"] = [
+                float(controller.training_strength(1.0 if default is None else default, random.Random(index)))
+            ]
         return item
 
     def predictor_item(self, index: int) -> Item:

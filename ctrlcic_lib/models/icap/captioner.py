@@ -15,11 +15,11 @@ from torch import Tensor
 from ctrlcic_lib.core.errors import InputError, RewrittenTextWarning
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.models.base import Captioner, Request, Scene
+from ctrlcic_lib.models.icap.methods import COMPLETERS, PRECOMPUTED
 from ctrlcic_lib.models.icap.networks import State, backward_tokens, build_network
 from ctrlcic_lib.models.icap.search import Limits, beam_search
-from ctrlcic_lib.models.icap.spec import PRECOMPUTED, LstmSpec
 from ctrlcic_lib.models.icap.vocabulary import UNKNOWN, LstmVocabulary
-from ctrlcic_lib.models.spec import WEIGHTS
+from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 
 CAPTION_BEAMS = 3  # Chosen on validation pictures: wider beams write shorter captions.
 LONGEST_GAP_WORDS = 6
@@ -62,7 +62,7 @@ class LstmCaptioner(Captioner):
             return Memory(image_vector(encoder, self.device, load_image(example.image)))
         if example.image is not None:
             self.say_image_is_unused()
-        elif encoder and self.spec.recipe.kind != "infill":
+        elif encoder and COMPLETERS[self.spec.method].kind != "infill":
             raise InputError(f"{self.name} captions pictures, and the example has none. Give it an image.")
         return self._remember(np.zeros(self.spec.image_width))
 
@@ -229,11 +229,11 @@ _CAPTIONERS: Mapping[str, type[LstmCaptioner]] = {
 
 
 def captioner_of(network: Any, vocabulary: LstmVocabulary) -> LstmCaptioner:
-    return _CAPTIONERS[network.spec.recipe.kind](network, vocabulary)
+    return _CAPTIONERS[COMPLETERS[network.spec.method].kind](network, vocabulary)
 
 
 def load_completer(folder: Path, device: torch.device) -> LstmCaptioner:
     vocabulary = LstmVocabulary.load(folder)
-    network = build_network(LstmSpec.load(folder), vocabulary)
+    network = build_network(ModelSpec.load(folder), vocabulary)
     network.load_weights(folder / WEIGHTS)
     return captioner_of(network.to(device).eval(), vocabulary)

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ctrlcic_lib.models.icap.spec import LstmSpec
+from ctrlcic_lib.models.icap.methods import COMPLETERS
 from ctrlcic_lib.models.icap.vocabulary import END, LstmVocabulary
+from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.trainable import Trainable
 
 State = tuple[Tensor, Tensor]  # The LSTM's h and c, each [row, width].
@@ -25,7 +26,7 @@ NO_IMAGE_SHARE = 0.1
 class Reader(Trainable):
     """An LSTM that reads a picture and then tokens."""
 
-    def __init__(self, spec: LstmSpec, vocabulary: LstmVocabulary, dropout: float, inputs: int = 1) -> None:
+    def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float, inputs: int = 1) -> None:
         super().__init__()
         self.spec = spec
         self.picture = nn.Linear(spec.image_width, spec.width)
@@ -60,7 +61,7 @@ class Reader(Trainable):
 class ShowAndTell(Reader):
     """Given reversed captions, it is the backward decoder."""
 
-    def __init__(self, spec: LstmSpec, vocabulary: LstmVocabulary, dropout: float, inputs: int = 1) -> None:
+    def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float, inputs: int = 1) -> None:
         super().__init__(spec, vocabulary, dropout, inputs)
         self.output = nn.Linear(spec.width, len(vocabulary))
 
@@ -105,7 +106,7 @@ def backward_tokens(guess: Sequence[int], typed: Sequence[int]) -> list[int]:
 class AbdCap(ShowAndTell):
     """`context` is the backward decoder's states, [row, N, width]."""
 
-    def __init__(self, spec: LstmSpec, vocabulary: LstmVocabulary, dropout: float) -> None:
+    def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float) -> None:
         super().__init__(spec, vocabulary, dropout, inputs=1 if spec.attention_only else 2)
         self.backward_decoder = ShowAndTell(spec, vocabulary, dropout=0.0)
         self.attention = nn.Linear(2 * spec.width, spec.max_tokens)
@@ -137,7 +138,7 @@ class GapFiller(Reader):
 
     half_typed: Tensor
 
-    def __init__(self, spec: LstmSpec, vocabulary: LstmVocabulary, dropout: float) -> None:
+    def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float) -> None:
         super().__init__(spec, vocabulary, dropout)
         self.backward_reader = Reader(spec, vocabulary, dropout)
         self.backward_reader.embedding = self.embedding
@@ -200,5 +201,5 @@ def _half_typed_ranges(vocabulary: LstmVocabulary) -> Tensor:
 _NETWORKS = {"forward": ShowAndTell, "backward": ShowAndTell, "abd": AbdCap, "infill": GapFiller}
 
 
-def build_network(spec: LstmSpec, vocabulary: LstmVocabulary, dropout: float = 0.0) -> Any:
-    return _NETWORKS[spec.recipe.kind](spec, vocabulary, dropout)
+def build_network(spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float = 0.0) -> Any:
+    return _NETWORKS[COMPLETERS[spec.method].kind](spec, vocabulary, dropout)

@@ -16,70 +16,67 @@ from ctrlcic_lib.core.storage import write_text
 from ctrlcic_lib.core.text import one_line, whole_words
 from ctrlcic_lib.evaluation.reference import cider, coco_tokens
 from ctrlcic_lib.models.icap.captioner import captioner_of
+from ctrlcic_lib.models.icap.methods import COMPLETERS, image_encoder, image_features
 from ctrlcic_lib.models.icap.networks import ShowAndTell, backward_tokens, build_network
-from ctrlcic_lib.models.icap.spec import LstmSpec
 from ctrlcic_lib.models.icap.vocabulary import END, LstmVocabulary
-from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.models.spec import WEIGHTS
+from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 from ctrlcic_lib.training.data import Batches, Item, TrainingData, collate
-from ctrlcic_lib.training.loop import fit
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.loop import Place, fit
+from ctrlcic_lib.training.plan import Plan
+from ctrlcic_lib.training.settings import Schedule
 
 LENGTH_QUANTILE = 0.99  # N is the length that this share of the training captions stays within.
 NO_TEXT_SHARE = 0.5
+LEAST_VALIDATION = 10  # With fewer examples, the choice of an epoch would be chance.
 
 
-def train_completer(
-    method: str,
-    data: TrainingData,
-    validation: TrainingData | None,
-    encoder: str | None,
-    params: Params,
-    backward: Path | None,
-    folder: Path,
-    checkpoints: Path,
-) -> LstmSpec:
-    """Write the weights and vocabulary into `folder`. ABD-Cap needs its trained `backward` decoder's folder."""
-    assert data.features is not None
-    set_seed(params.seed)
+def train_completer(plan: Plan, place: Place) -> ModelSpec:
+    """Write the weights and vocabulary. ABD-Cap takes its backward decoder from a model of its own."""
+    method, settings, backward = plan.name, plan.settings, plan.first and plan.first.folder
+    features = image_features(plan.data, plan.data, settings)
+    data, validation = TrainingData(plan.data.examples, features), None
+    if plan.validation and len(plan.validation.examples) >= LEAST_VALIDATION:
+        validation = TrainingData(
+            plan.validation.examples, image_features(plan.validation, plan.data, settings)
+        )
+    set_seed(settings.seed)
     captions = [one_line(caption) for example in data.examples for caption in example.captions]
-    vocabulary = LstmVocabulary.of(captions, COMPLETERS[method].level, params.min_word_count)
+    vocabulary = LstmVocabulary.of(captions, COMPLETERS[method].level, settings.min_word_count)
     rows = [vocabulary.encode(caption) for caption in captions]
     lengths = [len(row) for row in rows]
-    spec = LstmSpec(
+    spec = ModelSpec(
         method,
-        params.completer_width,
-        encoder,
-        data.features.shape[1],
+        image_encoder=image_encoder(plan.data, settings),
+        image_width=features.shape[1],
+        width=settings.completer_width,
         max_tokens=int(np.quantile(lengths, LENGTH_QUANTILE)) + 1,
         tokens_per_word=sum(lengths) / max(sum(len(whole_words(caption)) for caption in captions), 1),
-        attention_only=params.attention_only and backward is not None,
+        attention_only=settings.attention_only and backward is not None,
     )
-    network: Any = build_network(spec, vocabulary, params.completer_dropout)
+    network: Any = build_network(spec, vocabulary, settings.completer_dropout)
     if isinstance(network, ShowAndTell):
         network.prime(torch.tensor([token for row in rows for token in (*row, END)]))
     if backward:
         network.backward_decoder.load_weights(backward / WEIGHTS)
-    item = _items(network, data, rows, params.seed)
-    batches = Batches(item, lengths, params.completer_batch_size, params.seed)
-    chooser = _Chooser(network, vocabulary, validation, checkpoints)
-    schedule = {
-        "learning_rate": params.completer_learning_rate,
-        "epochs": params.completer_epochs,
-        "checkpoint_steps": max(len(batches), 100),
-        "warmup_steps": 0,
-        "dropout": True,
-        "precision": "fp32",
-    }
-    losses = fit(network, batches, params.model_copy(update=schedule), checkpoints, method, None, chooser)
-    network.save_weights(folder / WEIGHTS)
-    vocabulary.save(folder)
+    item = _items(network, data, rows, settings.seed)
+    batches = Batches(item, lengths, settings.completer_batch_size, settings.seed)
+    chooser = _Chooser(network, vocabulary, validation, place.checkpoints)
+    schedule = Schedule(
+        **settings.pick("seed", "device", "report_to"),
+        learning_rate=settings.completer_learning_rate,
+        epochs=settings.completer_epochs,
+        checkpoint_steps=max(len(batches), 100),
+        dropout=True,
+    )
+    losses = fit(network, batches, schedule, place, chooser)
+    network.save_weights(place.folder / WEIGHTS)
+    vocabulary.save(place.folder)
     return replace(spec, training={"losses": losses, **chooser.record()})
 
 
 def _items(network: Any, data: TrainingData, rows: Sequence[list[int]], seed: int) -> Callable[[int], Item]:
     assert data.features is not None
-    features, kind = data.features, network.spec.recipe.kind
+    features, kind = data.features, COMPLETERS[network.spec.method].kind
     guesses: list[list[int]] = []
     for start in range(0, len(features) if kind == "abd" else 0, 256):
         guesses += network.backward_decoder.guess(torch.tensor(features[start : start + 256])).tolist()
@@ -114,7 +111,7 @@ class _Chooser:
         self, network: Any, vocabulary: LstmVocabulary, validation: TrainingData | None, checkpoints: Path
     ) -> None:
         self.network, self.vocabulary, self.validation = network, vocabulary, validation
-        self.by_loss = network.spec.recipe.kind == "infill"
+        self.by_loss = COMPLETERS[network.spec.method].kind == "infill"
         # On disk beside the checkpoints, so that a resumed run chooses as an unbroken one does.
         self._checkpoints, self._file = checkpoints, checkpoints / "validation.json"
         self.scores: list[float] = json.loads(self._file.read_bytes()) if self._file.exists() else []

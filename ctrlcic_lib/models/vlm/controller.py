@@ -10,7 +10,7 @@ import torch
 from ctrlcic_lib.core.grounding import Grounding, subject_of
 from ctrlcic_lib.core.text import mentions, one_line
 from ctrlcic_lib.decoding.captions import write_captions
-from ctrlcic_lib.decoding.prompt_lookup import Drafting
+from ctrlcic_lib.decoding.prompt_lookup import PromptLookup
 from ctrlcic_lib.decoding.rules import grounded, quoting
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.highlights.clauses import joined
@@ -93,7 +93,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
             drafts.append(self.network.answer(f"{subject}. {source}"))
             rule = quoting(Grounding(f"{example.context} {subject} {' '.join(request.phrases)}"))
             goals.append(Goal(row, self.caption_tokens, request.k, request.required, rule=rule))
-        decoder = Drafting(
+        decoder = PromptLookup(
             VisionLanguageDecoder(self.network, [self.no_picture] * len(requests), prompts), drafts
         )
 

@@ -19,8 +19,8 @@ from ctrlcic_lib.models.vlm import prompts as vlm_prompts
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 from ctrlcic_lib.models.vlm.relations import draw_stated
 from ctrlcic_lib.training.data import IGNORED, Batches, Item, TrainingData, collate
-from ctrlcic_lib.training.loop import fit
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.training.loop import Place, fit
+from ctrlcic_lib.training.settings import VisionLanguageSettings
 
 
 class Lesson(NamedTuple):
@@ -51,24 +51,25 @@ def lessons(
 
 
 def train_vlm(
-    data: TrainingData, params: Params, start: Path | None, folder: Path, checkpoints: Path
-) -> tuple[ModelSpec, list[tuple[int, float]]]:
-    if not params.lora_rank:
+    examples: Sequence[Example], settings: VisionLanguageSettings, start: Path | None, place: Place
+) -> ModelSpec:
+    data = TrainingData(examples)
+    if not settings.lora_rank:
         raise InputError(
             "p_ctrl_vlm needs the published weights beside its adapter. Set lora_rank to 1 or more."
         )
-    set_seed(params.seed)
-    network = VisionLanguageNetwork(params.vlm_backbone, params.lora_rank)
+    set_seed(settings.seed)
+    network = VisionLanguageNetwork(settings.vlm_backbone, settings.lora_rank)
     if start:
         network.load_weights(start / WEIGHTS)
 
     items: list[Item] = []
     for index in range(len(data.pairs)):
         example, caption = data.pair(index)
-        rng = random.Random(f"{params.seed} {index}")
-        for lesson in lessons(example, caption, network.vocabulary, params.context_tokens, rng):
+        rng = random.Random(f"{settings.seed} {index}")
+        for lesson in lessons(example, caption, network.vocabulary, settings.context_tokens, rng):
             question, answer = network.question(lesson.question), network.answer(lesson.answer)
-            answer = answer[: params.caption_tokens]
+            answer = answer[: settings.caption_tokens]
             labels = [IGNORED] * (len(question) - 1) + answer
             items.append(
                 {
@@ -88,10 +89,15 @@ def train_vlm(
         return tensors | {"images": [None if source is None else load_image(source) for source in sources]}
 
     lengths = [len(item["tokens"]) for item in items]
-    batches = Batches(items.__getitem__, lengths, params.batch_size, params.seed, collate_with_images)
-    losses = fit(network, batches, params, checkpoints, "p_ctrl_vlm", params.max_steps)
-    network.save_weights(folder / WEIGHTS)
+    batches = Batches(items.__getitem__, lengths, settings.batch_size, settings.seed, collate_with_images)
+    losses = fit(network, batches, settings, place)
+    network.save_weights(place.folder / WEIGHTS)
     spec = ModelSpec(
-        "p_ctrl_vlm", params.vlm_backbone, params.context_tokens, params.caption_tokens, params.lora_rank
+        "p_ctrl_vlm",
+        settings.vlm_backbone,
+        settings.context_tokens,
+        settings.caption_tokens,
+        settings.lora_rank,
     )
-    return spec, losses
+    spec.training["losses"] = losses
+    return spec

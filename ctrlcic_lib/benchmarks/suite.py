@@ -20,11 +20,11 @@ from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.evaluation.tables import Table
 from ctrlcic_lib.highlights.picker import highlight_sets
-from ctrlcic_lib.models.methods import COMPLETERS
-from ctrlcic_lib.workspace import completers, models, preparation
+from ctrlcic_lib.models.icap.methods import COMPLETERS
+from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.workspace.paths import locate_model
 from ctrlcic_lib.workspace.run import Run
-from ctrlcic_lib.workspace.sources import locate_model
 
 _CONTROLLERS = {"p_ctrl_phrase": "P-Ctrl", "r_ctrl_boost": "R-Ctrl"}
 Row = dict[str, str]
@@ -85,10 +85,10 @@ class Benchmarks:
         examples = [e for e in self.run.examples("test")[: 16 * params.batch_size] if e.captions]
         size = min(params.batch_size, len(examples))
         examples = examples[: len(examples) // size * size]  # Whole batches, so that all steps are alike.
-        padded = measure(t5.training_steps, params, examples, t5.SOURCE_TOKENS, True)
+        padded = measure(t5.training_steps, params, examples, t5.SOURCE_TOKENS, True, self.repeats)
         rows = {
             f"A step of {size} examples, reading up to {tokens} tokens": _row(
-                measure(t5.training_steps, params, examples, tokens, False), padded
+                measure(t5.training_steps, params, examples, tokens, False, self.repeats), padded
             )
             for tokens in sorted({params.context_tokens, t5.SOURCE_TOKENS})
         }
@@ -134,12 +134,12 @@ class Benchmarks:
 
 
 def completer_speed(run: Run, sentences: int = 30) -> Table:
-    data, rows = completers.completer_data(run, "completer_test"), {}
+    data, rows = training.completer_data(run, "completer_test"), {}
     assert data.features is not None
     for method in run.params.completers:
         if COMPLETERS[method].kind in ("abd", "infill"):
             times = typing_times(
-                completers.trained_completer(run, method), data.examples[:sentences], data.features
+                training.trained_completer(run, method), data.examples[:sentences], data.features
             )
             rows[COMPLETERS[method].label] = {name: f"{value:.1f}" for name, value in times.items()}
     notes = [
@@ -158,10 +158,10 @@ def hardware(run: Run) -> str:
 
 def _prepare_and_train(params: Params) -> Iterator[Callable[[], object]]:
     run = Run(params)
-    scorer = preparation.load_scorer(run)
+    run.scorer = training.load_scorer(run)
     yield lambda: len(run.examples("train"))
-    yield lambda: len(preparation.scores_of(run, "train", scorer))
-    yield lambda: models.train_method(run, "p_ctrl_phrase")
+    yield lambda: len(training.scores_of(run, "train"))
+    yield lambda: training.train_method(run, "p_ctrl_phrase")
 
 
 def _row(ours: Timing, baseline: Timing) -> Row:

@@ -1,35 +1,34 @@
-"""Reading a run's captions: galleries, a strength sweep, swapped images and failures."""
+"""Reading systems' captions: galleries, a strength sweep, swapped images and failures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display import plots
-from ctrlcic_lib.display.gallery import Card, Line, caption_card, heat_card, show
+from ctrlcic_lib.display.gallery import SHOWN_CHARACTERS, Card, Line, caption_card, heat_card, show
 from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.evaluation import control
 from ctrlcic_lib.evaluation.predictions import Prediction, swap_partner
-from ctrlcic_lib.evaluation.tables import SYSTEM_LABELS
 from ctrlcic_lib.highlights.picker import highlight_sets
 from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
-from ctrlcic_lib.workspace.evaluation import TRIVIAL, load_system, saved_predictions, systems
-from ctrlcic_lib.workspace.remote import scored_examples
-from ctrlcic_lib.workspace.run import Run
 
 
 class Analysis:
-    def __init__(self, run: Run) -> None:
-        self.run, self.examples = run, scored_examples(run)
-        self.predictions = saved_predictions(run)
-        self.systems = [system for system in systems(run) if system not in TRIVIAL] or ["template"]
-        # The most capable system that the run has. It is not chosen by its scores on the test set.
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        predictions: Sequence[Prediction],
+        systems: Sequence[str],
+        load: Callable[[str], Captioner],
+    ) -> None:
+        self.examples, self.predictions, self.systems = examples, predictions, list(systems) or ["template"]
+        # The last of the tables' rows. It is not chosen by its scores on the test set.
         self.featured = self.systems[-1]
         self.recalibrators = {
-            system: load_system(run, system)
-            for system in ("r_ctrl", "r_ctrl_boost")
-            if system in self.systems
+            system: load(system) for system in ("r_ctrl", "r_ctrl_boost") if system in self.systems
         }
 
     def by_highlight(self, count: int = 3) -> Html:
@@ -49,7 +48,7 @@ class Analysis:
             ranked = [p for rank in (0, 1) for own in chosen for p in own[rank : rank + 1]]
             lines: list[Line] = [("Reference caption", [], caption) for caption in example.captions[:1]]
             cards.append(
-                caption_card(example, lines + [(SYSTEM_LABELS[p.system], p.spans, p.caption) for p in ranked])
+                caption_card(example, lines + [(label_of(p.system), p.spans, p.caption) for p in ranked])
             )
         return show(cards)
 
@@ -59,7 +58,12 @@ class Analysis:
         captioner = next(iter(self.recalibrators.values()))
         scenes = [captioner.prepare(example) for example in self.examples[:count]]
         return show(
-            heat_card(scene.example, captioner.relevance(scene) or [], "Plain caption", scene.caption())
+            heat_card(
+                scene.example,
+                [one for one in captioner.relevance(scene) or [] if one[0].end <= SHOWN_CHARACTERS],
+                "Plain caption",
+                scene.caption(),
+            )
             for scene in scenes
         )
 
@@ -69,7 +73,7 @@ class Analysis:
             row
             for system, captioner in self.recalibrators.items()
             for example in self.examples[:count]
-            for row in _sweep(SYSTEM_LABELS[system], captioner, example, multiples)
+            for row in _sweep(label_of(system), captioner, example, multiples)
         ]
         return pd.DataFrame(
             rows, columns=["system", "multiple", "alpha", "highlight", "caption", "recall", "bare"]
@@ -105,7 +109,7 @@ class Analysis:
         for faults, p in sorted(judged, key=lambda pair: (-len(pair[0]), pair[1].system != self.featured)):
             if faults and len(worst) < count and p.id not in worst:
                 lines: list[Line] = [
-                    (SYSTEM_LABELS[p.system], p.spans, p.caption),
+                    (label_of(p.system), p.spans, p.caption),
                     ("Faults", [], "; ".join(faults)),
                 ]
                 worst[p.id] = caption_card(examples[p.id], lines)

@@ -1,0 +1,116 @@
+"""Scoring any systems on any examples."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.data.selection import examples_of
+from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS, Captioned, JointMetric
+from ctrlcic_lib.evaluation.predictions import Prediction, own_cases
+from ctrlcic_lib.evaluation.systems import predictions_of
+
+if TYPE_CHECKING:
+    from ctrlcic_lib.evaluation.results import Results
+
+
+def evaluate(
+    systems: Mapping[str, Any] | Sequence[str],
+    corpus: Sequence[Example],
+    metrics: Sequence[Any] | Mapping[str, Any] = DEFAULT_METRICS,
+    *,
+    highlights: int | None = None,
+    device: str = "auto",
+) -> "Results":
+    """Caption every example with each system, and score the captions.
+
+    A system is a captioner, a model's name or folder, a function of (example, phrases), or a file of captions.
+    A metric is a registered name, or a function of (caption, example, phrases).
+    Each example is captioned for its `highlight_sets`, or for five chosen phrases if it has none.
+    `highlights` asks for sets of that many instead; 0 gives plain captions.
+    """
+    import pandas as pd
+
+    from ctrlcic_lib.evaluation.results import KEYS, Results
+
+    if not isinstance(systems, Mapping):
+        listed = systems if isinstance(systems, list | tuple) else [systems]
+        systems = {str(getattr(one, "__name__", None) or getattr(one, "name", one)): one for one in listed}
+    if not systems or not all(isinstance(name, str) for name in systems):
+        raise InputError("systems must give each system a name, as in {'ready': 'ready'}.")
+    if highlights is not None and (type(highlights) is not int or highlights < 0):
+        raise InputError(f"highlights is {highlights!r}. Give the number in each set: 0, 1 or 2.")
+    chosen, examples = _metrics(metrics, [*KEYS, "picture"]), with_ids(examples_of(corpus))
+    by_id, frames = {example.id: example for example in examples}, []
+    for name, found in predictions_of(systems, examples, lambda one: own_cases(one, highlights), device):
+        captions = [Captioned(p.caption, by_id[p.id], p.spans) for p in found]
+        columns = {metric: _values(entry, captions) for metric, entry in chosen.items()}
+        frames.append(pd.DataFrame(_keys(name, found, captions) | columns))
+    return Results(pd.concat(frames, ignore_index=True), chosen)
+
+
+def with_ids(examples: Sequence[Example]) -> list[Example]:
+    """One with no id goes by its position."""
+    found = [example if example.id else replace(example, id=str(row)) for row, example in enumerate(examples)]
+    if not found:
+        raise InputError("The corpus has no examples. If it is a split, check that some records are in it.")
+    [(commonest, count)] = Counter(example.id for example in found).most_common(1)
+    if count > 1:
+        raise InputError(f"{count} examples have the id {commonest!r}. Give each its own.")
+    return found
+
+
+def _metrics(metrics: Any, taken: list[str]) -> dict[str, registry.Entry]:
+    if isinstance(metrics, Mapping):
+        named = list(metrics.items())
+    else:
+        named = [
+            (None, one) for one in ([metrics] if isinstance(metrics, str) or callable(metrics) else metrics)
+        ]
+    chosen: dict[str, registry.Entry] = {}
+    for name, metric in named:
+        entry = registry.resolve(metric, "metric")
+        if not (callable(entry.value) or isinstance(entry.value, JointMetric)):
+            raise InputError(f"The metric {metric!r:.80} is neither a name nor a function.")
+        if (column := name or entry.name) in (*chosen, *taken):
+            raise InputError(
+                f"Two columns would be called {column!r}. Name the metrics, as in {{'mine': function}}."
+            )
+        chosen[column] = entry if column == entry.name else entry._replace(label=column)
+    return chosen
+
+
+def _keys(system: str, found: Sequence[Prediction], captions: Sequence[Captioned]) -> dict[str, list[str]]:
+    pictures = [one.example.image for one in captions]
+    return {
+        "system": [system] * len(found),
+        "id": [p.id for p in found],
+        "highlights": ["|".join(p.highlights) for p in found],
+        "caption": [p.caption for p in found],
+        # A picture in memory has no name, but its text holds its address.
+        "picture": [
+            f"#{p.id}" if picture is None else str(picture)
+            for p, picture in zip(found, pictures, strict=True)
+        ],
+    }
+
+
+def _values(metric: registry.Entry, captions: Sequence[Captioned]) -> Any:
+    if isinstance(metric.value, JointMetric):
+        values = list(metric.value.values(captions))
+        return values if metric.value.pooled else np.array(values, dtype=float)
+    values = [metric.value(caption, example, example.phrases(spans)) for caption, example, spans in captions]
+    values = [value.item() if getattr(value, "shape", None) == () else value for value in values]
+    for value in values:
+        if value is not None and not (isinstance(value, Real) and not math.isinf(value)):
+            raise InputError(
+                f"The metric {metric.name} returned {value!r:.80}. Return a finite number, or None."
+            )
+    return np.array(values, dtype=float)

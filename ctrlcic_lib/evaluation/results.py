@@ -1,0 +1,125 @@
+"""Scores as data: a table, a row for each caption, paired comparisons and LaTeX."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ctrlcic_lib.core.errors import InputError, did_you_mean
+from ctrlcic_lib.core.registry import Entry
+from ctrlcic_lib.evaluation.statistics import Score, Statistic, estimate, paired
+
+KEYS = ["system", "id", "highlights", "caption"]
+
+
+class Results:
+    """A score is a mean over examples, so one counts once however many captions it has.
+
+    Intervals and tests resample pictures, since the examples of one picture are not independent.
+    """
+
+    def __init__(self, values: pd.DataFrame, metrics: Mapping[str, Entry]) -> None:
+        """`values` has the columns `KEYS`, `picture`, and one for each metric."""
+        self._values, self._metrics = values, metrics
+        self._systems = list(dict.fromkeys(values["system"]))
+
+    def __repr__(self) -> str:
+        return self.table.round(1).to_string()
+
+    def _repr_html_(self) -> str:
+        return self.table.round(1).to_html()
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each system and a column for each metric. NaN where a metric applies to no caption."""
+        cells = [[self._value(self._of(system), name) for name in self._metrics] for system in self._systems]
+        return pd.DataFrame(cells, pd.Index(self._systems, name="system"), list(self._metrics), dtype=float)
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """A row for each caption, with each metric that a single caption has."""
+        single = [name for name, entry in self._metrics.items() if getattr(entry.value, "per_caption", True)]
+        return self._values[[*KEYS, *single]].copy()
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """For each system and metric: value, its 95% bootstrap interval from low to high, and n pictures."""
+        scores = {
+            (system, name): score for system in self._systems for name, score in self._scores(system).items()
+        }
+        frame = pd.DataFrame.from_dict(scores, "index").reindex(columns=["value", "low", "high", "n"])
+        return frame.astype(float).rename_axis(["system", "metric"])
+
+    def compare(self, first: str, second: str) -> pd.DataFrame:
+        """For each metric: first less second, a 95% interval, and the p of a paired permutation test."""
+        sides = [self._of(system) for system in (first, second)]
+        sides = [
+            side.set_index(["id", "highlights", side.groupby(["id", "highlights"]).cumcount()], drop=False)
+            for side in sides
+        ]
+        shared = sides[0].index.intersection(sides[1].index)
+        if shared.empty:
+            raise InputError(f"{first!r} and {second!r} have no caption for the same example and highlights.")
+        if len(shared) < max(map(len, sides)):
+            warnings.warn(
+                f"Only the {len(shared)} cases that {first!r} and {second!r} share are compared.",
+                stacklevel=2,
+            )
+        found = {}
+        for name in self._metrics:
+            ours, theirs = (side.loc[shared].reset_index(drop=True) for side in sides)
+            both = ours[name].notna() & theirs[name].notna()
+            sums = [self._sums(side[both].assign(picture=ours["picture"]), name) for side in (ours, theirs)]
+            found[name] = paired(sums[0], sums[1], self._statistic(name)) if both.any() else {}
+        frame = pd.DataFrame(
+            list(found.values()), pd.Index(list(found), name="metric"), ["difference", "low", "high", "p"]
+        )
+        return frame.astype(float)
+
+    def to_latex(self, digits: int = 1) -> str:
+        """A `tabular` that needs no package."""
+        style = (
+            self.table.rename(columns={name: entry.label for name, entry in self._metrics.items()})
+            .rename_axis(None)
+            .style
+        )
+        for axis in (
+            "index",
+            "columns",
+        ):  # In braces, or a name that opens with [ would be read as an option.
+            style.format_index("{{{}}}", axis=axis, escape="latex")
+        rules = [{"selector": f"{rule}rule", "props": ":hline;"} for rule in ("top", "mid", "bottom")]
+        return style.format(precision=digits, na_rep="--").set_table_styles(rules).to_latex()
+
+    def _scores(self, system: str) -> dict[str, Score]:
+        return {
+            name: estimate(self._sums(self._of(system), name), self._statistic(name))
+            for name in self._metrics
+        }
+
+    def _of(self, system: str) -> pd.DataFrame:
+        if system not in self._systems:
+            raise InputError(
+                f"There is no system {system!r} here. {did_you_mean(str(system), self._systems)}"
+            )
+        return self._values[self._values["system"] == system]
+
+    def _value(self, rows: pd.DataFrame, name: str) -> float:
+        return self._statistic(name)(sums) if len(sums := self._sums(rows, name)) else np.nan
+
+    def _sums(self, rows: pd.DataFrame, name: str) -> np.ndarray:
+        """For each picture: its counts, or else the sum of its examples' means and how many those are."""
+        rows = rows[rows[name].notna()]
+        if self._pooled(name):
+            return pd.DataFrame(rows[name].tolist(), rows["picture"]).groupby(level=0).sum().to_numpy(float)
+        means = rows.groupby(["picture", "id"])[name].mean()
+        return means.groupby(level=0).agg(["sum", "size"]).to_numpy(float)
+
+    def _statistic(self, name: str) -> Statistic:
+        return self._pooled(name) or (lambda sums: sums[:, 0].sum() / sums[:, 1].sum())
+
+    def _pooled(self, name: str) -> Any:
+        return getattr(self._metrics[name].value, "pooled", None)

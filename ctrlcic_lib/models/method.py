@@ -1,0 +1,63 @@
+"""What training and loading need of a method, whatever its family."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
+
+if TYPE_CHECKING:
+    import torch
+
+    from ctrlcic_lib.models.base import Captioner
+    from ctrlcic_lib.training.loop import Place
+    from ctrlcic_lib.training.plan import Plan
+
+ADAPTER = (
+    "seed",
+    "precision",
+    "lora_rank",
+    "learning_rate",
+    "warmup_steps",
+    "dropout",
+    "epochs",
+    "context_tokens",
+)
+CAPTIONER = (*ADAPTER, "batch_size", "max_steps", "caption_tokens")
+
+
+class Method:
+    """PyTorch is imported only inside `fit` and `load`, so listing the methods costs nothing."""
+
+    registry_kind: ClassVar[str] = "method"
+    settings_class: ClassVar[Any]
+    backbone_setting: ClassVar[str] = "backbone"
+
+    def weights_depend_on(self) -> tuple[str, ...]:
+        """The names of the settings that change the weights."""
+        raise NotImplementedError
+
+    def cache_inputs(self, plan: "Plan") -> list[Any]:
+        """What else changes them."""
+        raise NotImplementedError
+
+    def trained_first(self) -> "tuple[str, Method] | None":
+        """A model that this one is built on, and its name."""
+        return None
+
+    def shipped_start(self, name: str, settings: Any) -> Path | None:
+        """The shipped adapter to go on from, where one fits the backbone and rank."""
+        if not (getattr(settings, "start_from_shipped", False) and (SHIPPED / name).exists()):
+            return None
+        spec = ModelSpec.load(SHIPPED / name)
+        fits = (spec.backbone, spec.lora_rank) == (
+            getattr(settings, self.backbone_setting),
+            settings.lora_rank,
+        )
+        return SHIPPED / name if fits else None
+
+    def fit(self, plan: "Plan", place: "Place") -> ModelSpec:
+        """Write the weights into `place.folder`."""
+        raise NotImplementedError
+
+    def load(self, folder: Path, spec: ModelSpec, device: "torch.device") -> "Captioner":
+        raise NotImplementedError

@@ -1,0 +1,38 @@
+"""P-Ctrl on a vision-language model, as a method."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctrlcic_lib.models.method import CAPTIONER, Method
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.training.settings import VisionLanguageSettings
+
+if TYPE_CHECKING:
+    from torch import device
+
+    from ctrlcic_lib.models.base import Captioner
+    from ctrlcic_lib.training.loop import Place
+    from ctrlcic_lib.training.plan import Plan
+
+VLM = "p_ctrl_vlm"
+
+
+class VisionLanguagePCtrl(Method):
+    settings_class = VisionLanguageSettings
+    backbone_setting = "vlm_backbone"
+
+    def weights_depend_on(self) -> tuple[str, ...]:
+        return (*CAPTIONER, "vlm_backbone")
+
+    def cache_inputs(self, plan: "Plan") -> list[Any]:
+        return [[plan.data.examples.text_digest, plan.data.examples.image_digest], plan.start_key, None]
+
+    def fit(self, plan: "Plan", place: "Place") -> ModelSpec:
+        from ctrlcic_lib.models.vlm.training import train_vlm
+
+        return train_vlm(plan.data.examples, plan.settings, plan.start_folder, place)
+
+    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+        from ctrlcic_lib.models.vlm.controller import VisionLanguageController
+
+        return VisionLanguageController(folder, spec, device)

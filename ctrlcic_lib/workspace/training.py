@@ -1,0 +1,160 @@
+"""The stages up to a trained model, in a run folder. Each makes what is its own, and only asks for the rest."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.highlights.relevance import RelevanceScorer, ScoreTable
+from ctrlcic_lib.models.base import Captioner
+from ctrlcic_lib.models.ctrl_cic.controller import Controller
+from ctrlcic_lib.models.ctrl_cic.recipes import T5Recipes
+from ctrlcic_lib.models.icap.methods import COMPLETERS, image_features
+from ctrlcic_lib.models.loading import load_captioner
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.training import preparation
+from ctrlcic_lib.training.data import TrainingData
+from ctrlcic_lib.training.plan import Plan
+from ctrlcic_lib.training.preparation import Prepared
+from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.workspace.run import Role, Run, exclusive
+from ctrlcic_lib.workspace.sources import with_located_files
+from ctrlcic_lib.workspace.workers import delegate
+
+
+def prepared(run: Run, role: Role) -> Prepared:
+    return Prepared(run.examples(role), run.folder, role)
+
+
+def cache_features(run: Run) -> dict[Role, np.ndarray]:
+    """Features of each training corpus that has images. Only the T5 methods use them."""
+    roles = [role for role in run.training_roles if _trains_t5(run) and run.examples(role).has_images]
+    return {role: features_of(run, role) for role in roles}
+
+
+@exclusive
+def features_of(run: Run, role: Role) -> Any:
+    data, encoder = prepared(run, role), run.params.image_encoder
+    result = data.features_result(encoder)
+    if result and result.is_due and not delegate(run, features_of, role):
+        data.features(encoder, run.params.device, again=True)
+        library, _, name = encoder.partition(":")
+        run.record("model_revisions", {name: revision_of(name) if library == "transformers" else None})
+    return data.features(encoder, run.params.device)
+
+
+def load_scorer(run: Run) -> Any:
+    scorer = preparation.load_scorer(run.scorer, run.params.context_tokens, run.params.device)
+    if isinstance(scorer, RelevanceScorer):
+        run.record("model_revisions", {scorer.name: revision_of(scorer.name)})
+    return scorer
+
+
+def cache_scores(run: Run, scorer: Any = None) -> dict[Role, ScoreTable]:
+    """A scorer given here takes the place of the parameter's, for as long as this `run` lives."""
+    run.scorer = run.scorer if scorer is None else scorer
+    return {role: scores_of(run, role) for role in run.training_roles}
+
+
+@exclusive
+def scores_of(run: Run, role: Role) -> ScoreTable:
+    data, arguments = prepared(run, role), (run.scorer, run.params.context_tokens)
+    if data.scores_result(*arguments).is_due and not delegate(run, scores_of, role):
+        data.scores(*arguments, run.params.device, again=True)
+    return data.scores(*arguments, run.params.device)
+
+
+def training_data(run: Run, role: Role = "train") -> TrainingData:
+    """What notebooks 01 and 02 cached. It is never computed here."""
+    data, params, features = prepared(run, role), run.params, None
+    if _trains_t5(run) and (result := data.features_result(params.image_encoder)):
+        run.require(result, "image features", "01_data")
+        features = data.features(params.image_encoder, params.device)
+    scores = run.require(
+        data.scores_result(run.scorer, params.context_tokens), "relevance scores", "02_relevance_scoring"
+    )
+    return TrainingData(data.examples, features, ScoreTable(scores))
+
+
+def completer_data(run: Run, role: Role) -> TrainingData:
+    if not run.params.precomputed_features:
+        features_of(run, role)
+    features = image_features(
+        prepared(run, role), prepared(run, "completer_train"), with_located_files(run.params)
+    )
+    return TrainingData(run.examples(role), features)
+
+
+def recipes_for(data: TrainingData, params: Params) -> T5Recipes:
+    return T5Recipes(data, params)
+
+
+def plans(run: Run, name: str) -> list[Plan]:
+    """One for the corpus, then one for the second corpus if there is one."""
+    method, settings = registry.resolve(name, "method", "completer").value, with_located_files(run.params)
+    if name in COMPLETERS:
+        data, validation = prepared(run, "completer_train"), prepared(run, "completer_val")
+        return [Plan(name, method, settings, data, run.folder / "models" / name, validation=validation)]
+    found: list[Plan] = []
+    for role in run.training_roles:
+        folder = run.folder / ("models" if role == run.training_roles[-1] else "first_stage") / name
+        found.append(
+            Plan(
+                name, method, settings, prepared(run, role), folder, run.scorer, found[-1] if found else None
+            )
+        )
+    return found
+
+
+@exclusive
+def train_method(run: Run, method: str) -> Path:
+    """Finished work is not done again."""
+    stages = plans(run, method)
+    if any(plan.result.is_due for plan in stages):
+        if method in COMPLETERS:
+            for role in ("completer_train", "completer_val"):
+                completer_data(run, role)
+            run.record("data_hash", {"completer": run.corpus("completer_train").fingerprint})
+        else:
+            for role in run.training_roles if isinstance(stages[0].method, Controller) else ():
+                training_data(run, role)
+            if delegate(run, train_method, method):
+                return stages[-1].folder
+    for plan in stages:
+        if (spec := ModelSpec.load(plan.run())).backbone:
+            run.record("model_revisions", {spec.backbone: spec.training["revision"]})
+    return stages[-1].folder
+
+
+def trained_model(run: Run, method: str) -> Path:
+    """The folder of a model that was trained with this run's parameters. It is never trained here."""
+    notebook = "06_caption_completion" if method in COMPLETERS else "03_training"
+    return run.require(plans(run, method)[-1].result, f"trained {method} model", notebook)
+
+
+def trained_completer(run: Run, method: str) -> Any:
+    captioner: Captioner = load_captioner(trained_model(run, method), device=run.params.device)
+    return captioner
+
+
+def featured(run: Run) -> str | None:
+    """The completer to annotate with: ours if the run has it. It is not chosen by its scores on the test set."""
+    order = ["infill", "abd", "forward", "backward"]
+    return min(run.params.completers, key=lambda name: order.index(COMPLETERS[name].kind), default=None)
+
+
+def loss_curves(run: Run) -> dict[str, list[tuple[int, float]]]:
+    """Each method's loss on the first corpus."""
+    return {
+        name: ModelSpec.load(plans(run, name)[0].folder).training["losses"] for name in run.params.methods
+    }
+
+
+def training_records(run: Run) -> dict[str, dict]:
+    return {name: ModelSpec.load(run.folder / "models" / name).training for name in run.params.completers}
+
+
+def _trains_t5(run: Run) -> bool:
+    return any(isinstance(registry.resolve(name, "method").value, Controller) for name in run.params.methods)
