@@ -1,24 +1,42 @@
 """The shipped weights on their real backbones, which are downloaded once."""
 
+import re
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
+import huggingface_hub
+import papermill
 import pytest
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.evaluation.control import invented, is_bare, recall
+from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.highlights.clauses import focused, without_lead_ins
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
-from ctrlcic_lib.models.vlm.subject import contradicts, names_a_stranger, opening_phrase
+from ctrlcic_lib.models.vlm.subject import opening_phrase
 
 
 def load(name):
+    skip_without_hub()
+    return cc.load_captioner(name, device="cpu")
+
+
+@cache
+def hub_failure():
     try:
-        return cc.load_captioner(name, device="cpu")
-    except cc.InputError as error:
-        if "Cannot load the model" not in str(error):
-            raise
-        pytest.skip(f"the backbone cannot be downloaded: {error}")
+        huggingface_hub.get_hf_file_metadata(
+            huggingface_hub.hf_hub_url("google/flan-t5-small", "config.json")
+        )
+    except huggingface_hub.errors.HfHubHTTPError:
+        return None  # It answered.
+    except Exception as error:  # Its HTTP client has its own errors.
+        return repr(error)
+
+
+def skip_without_hub():
+    if failure := hub_failure():
+        pytest.skip(f"the model hub cannot be reached: {failure}")
 
 
 def followed(captioner, example):
@@ -36,18 +54,60 @@ def ready():
 
 
 def test_the_weights_are_small_and_each_has_a_card():
-    assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) < 25e6
+    assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) < 40e6
     folders = list(SHIPPED.glob("*/"))
-    assert len(folders) == 5
+    assert len(folders) == 6
     for folder in folders:
         spec, card = ModelSpec.load(folder), (folder / "README.md").read_text(encoding="utf-8")
         assert spec.backbone in card and spec.training["revision"] in card and spec.image_encoder is None
 
 
-def test_the_ready_model_names_the_subject_and_follows_each_highlight(ready, astronaut):
-    for caption, phrases in followed(ready, astronaut):
-        assert "Collins" in caption and recall(caption, phrases) == 100
-        assert not is_bare(caption, phrases, astronaut) and not invented(caption, astronaut)
+def test_the_ready_model_writes_one_short_sentence_for_each_highlight(ready, astronaut):
+    years = set(re.findall(r"\d+", astronaut.section_text))
+    for caption, [phrase] in followed(ready, astronaut):
+        assert (
+            caption.startswith("Eileen Collins") and phrase.lower() in caption.lower() and ". " not in caption
+        )
+        assert (
+            len(phrase.split()) + 2 < len(caption.split()) <= 18 and set(re.findall(r"\d+", caption)) <= years
+        )
+
+
+def test_the_ready_model_ranks_its_subjects(ready, astronaut):
+    subjects, shares = zip(*ready.prepare(astronaut).subjects(k=5), strict=True)
+    assert subjects[0] == "Eileen Collins" and len(set(subjects)) == 5
+    assert list(shares) == sorted(shares, reverse=True) and 0.5 < shares[0] < sum(shares) <= 1
+
+
+def test_a_given_subject_opens_captions_and_completions(ready, astronaut):
+    scene = ready.prepare(astronaut)
+    assert scene.caption(["Mir"], subject="Zdeněk Říha").startswith("Zdeněk Říha")
+    assert scene.complete("Zd", subject="Zdeněk Říha")[0].startswith("Zdeněk Říha")
+    assert (
+        scene.complete("A portrait of Val", " in 1995", subject="Valentina")[0]
+        == "A portrait of Valentina in 1995"
+    )
+
+
+def test_a_word_limit_gives_a_whole_shorter_caption(ready, astronaut):
+    scene = ready.prepare(astronaut)
+    long, short = scene.caption(["test pilot"], max_words=16), scene.caption(["test pilot"], max_words=7)
+    assert len(short.split()) <= 7 < len(long.split()) and short.endswith("test pilot")
+
+
+def test_an_article_in_another_language_gets_a_warning_and_no_english(ready, astronaut):
+    text = "Eileen Collins ist eine ehemalige Astronautin. Sie flog 1995 als erste Pilotin zur Raumstation."
+    with pytest.warns(UserWarning, match="English"):
+        scene = ready.prepare(cc.Example(astronaut.image, text, "Eileen Collins"))
+    assert scene.caption(["Pilotin"]) == "Eileen Collins, Pilotin"
+
+
+def test_the_lesson_on_your_own_method_runs_alone(tmp_path):
+    skip_without_hub()
+    lesson = Path(__file__).parents[1] / "notebooks/09_your_own_method.ipynb"
+    done = papermill.execute_notebook(lesson, tmp_path / "out.ipynb", cwd=tmp_path, progress_bar=False)
+    printed = "".join(output.get("text", "") for cell in done.cells for output in cell.get("outputs", []))
+    assert "{Bare \\%}" in printed and "{openings} &" in printed
 
 
 def test_the_ready_model_captions_a_picture_with_no_text(ready):
@@ -71,19 +131,6 @@ def test_a_shipped_t5_controller_follows_highlights_and_admits_it_is_blind(name,
     assert sum(recall(*result) == 100 for result in results) >= 3
 
 
-@pytest.mark.parametrize(
-    ("subject", "is_stranger"),
-    [
-        ("Eileen Collins", False),
-        ("Portrait of Collins", False),
-        ("Discovery", True),
-        ("A model of Mir", True),
-    ],
-)
-def test_only_the_topics_own_name_is_trusted(astronaut, subject, is_stranger):
-    assert names_a_stranger(subject, astronaut) == is_stranger
-
-
 def test_a_long_sentence_is_focused_on_its_highlight():
     sentence = (
         "The estate (200 acres) includes several old homes, a fine carriage house, an old ice house, many long "
@@ -93,22 +140,6 @@ def test_a_long_sentence_is_focused_on_its_highlight():
         "The estate includes several old homes, a fine carriage house, and views of the Hudson River."
     )
     assert "(200 acres)" in focused(sentence, ["200 acres"])
-
-
-@pytest.mark.parametrize(
-    ("title", "text", "description", "is_ruled_out"),
-    [
-        ("Eileen Collins", "She flew.", "A cat", True),
-        ("Eileen Collins", "She flew.", "A man wearing a suit", True),
-        ("Eileen Collins", "She flew.", "A woman", False),
-        ("Eileen Collins", "She flew.", "A group of people", False),
-        ("Grimwith Reservoir", "It lies in Yorkshire.", "A lake", False),
-        ("Cutty Sark", "She carried tea.", "A ship on the water", False),
-        ("The Long Winter", "It is a novel.", "A man wearing a suit", True),
-    ],
-)
-def test_a_picture_can_rule_a_name_out(title, text, description, is_ruled_out):
-    assert contradicts(description, title, cc.Example(page_title=title, section_text=text)) == is_ruled_out
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,14 @@ def _scenes(model: str, device: str, examples: Sequence[Example]) -> Iterator[An
         yield scene
 
 
+def _network(scene: Any) -> VisionLanguageNetwork:
+    """The baseline is the vision-language model alone, writing as many tokens."""
+    return getattr(scene.captioner, "vision_language", scene.captioner).network
+
+
 def further_highlights(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
     def caption(scene: Any, spans: list[Span]) -> Job:
-        network = scene.captioner.network
+        network = _network(scene)
         return (
             network.backbone,
             scene.example.phrases(spans),
@@ -45,9 +50,9 @@ def further_highlights(model: str, device: str, examples: Sequence[Example]) -> 
 def keystrokes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
     def suggest(scene: Any, left: str) -> Job:
         added = (
-            scene.captioner.vocabulary.encode(sentence[len(left) :]) for sentence in scene.complete(left)
+            _network(scene).vocabulary.encode(sentence[len(left) :]) for sentence in scene.complete(left)
         )
-        return scene.captioner.network.backbone, [], left, 5, max(map(len, added), default=0) + 1
+        return _network(scene).backbone, [], left, 5, max(map(len, added), default=0) + 1
 
     for turn, scene in enumerate(_scenes(model, device, examples)):
         if turn == 0:

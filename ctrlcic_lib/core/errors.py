@@ -12,6 +12,10 @@ class UnusedImageWarning(UserWarning):
     """A model that cannot see was given an image."""
 
 
+class NotEnglishWarning(UserWarning):
+    """A model that writes only English was given an article in another language."""
+
+
 class RewrittenTextWarning(UserWarning):
     """One of iCap's published models suggested a sentence that does not keep the typed text."""
 

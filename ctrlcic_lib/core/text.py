@@ -93,3 +93,20 @@ def one_line(text: str) -> str:
 def mentions(caption: str, phrase: str) -> bool:
     """The paper's test for recall: a substring, whatever its case."""
     return one_line(phrase).lower() in one_line(caption).lower()
+
+
+def is_balanced(text: str) -> bool:
+    """Whether every bracket and double quotation mark that opens also closes."""
+    return text.count('"') % 2 == 0 and all(
+        text.count(pair[0]) == text.count(pair[1]) for pair in ("()", "[]", "“”")
+    )
+
+
+def is_english(text: str) -> bool:
+    """A text too short to tell counts as English, and so does a list of names with English words between them."""
+    words = WORD.findall(text[:2000].casefold())
+    if len(words) < 6 or sum(word in STOP_WORDS and word.isascii() for word in words) > len(words) / 4:
+        return True
+    import py3langid
+
+    return py3langid.classify(text[:2000])[0] == "en"

@@ -29,7 +29,7 @@ def located(example: Example, highlights: Any) -> list[Span]:
     """Spans for phrases joined by `|`, or for a list of phrases and (start, end) pairs."""
     if isinstance(highlights, list | tuple):
         return example.locate(highlights)
-    text = _text(highlights)
+    text = cell_text(highlights)
     phrases = [text] if "|" in text and text in example.section_text else regex.split(r"\s*\|\s*", text)
     # A phrase can stand in several places, and the example's own highlight knows which was meant.
     own = (spans for spans in example.highlight_sets if set(example.phrases(spans)) == set(phrases))
@@ -54,13 +54,13 @@ def caption_rows(path: Path) -> Iterator[CaptionRow]:
                 raise InputError(f"{place} has no column {name!r}, only {list(cells)}. Give id and caption.")
         yield CaptionRow(
             place,
-            _text(cells["id"]),
-            _text(cells["caption"]),
+            cell_text(cells["id"]),
+            cell_text(cells["caption"]),
             cells.get("highlights"),
-            _text(cells.get("subject")),
+            cell_text(cells.get("subject")),
         )
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
     return regex.sub(r"^'(?=[-=+@＝＋－＠])", "", one_line("" if cell is None else str(cell)))

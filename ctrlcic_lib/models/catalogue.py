@@ -10,6 +10,7 @@ from ctrlcic_lib.core.registry import register
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.p_ctrl import Unguided
 from ctrlcic_lib.models.ctrl_cic.r_ctrl import ConstantBoost
+from ctrlcic_lib.models.ready.method import WriterMethod
 from ctrlcic_lib.models.vlm.method import VLM, VisionLanguagePCtrl
 
 
@@ -37,4 +38,5 @@ register(Pretrained, name="zero_shot", label="Vision-language, zero-shot")
 register(Pretrained, name="remote_described", label="Remote model, from a description")
 register(Pretrained, name="remote", label="Remote model, from the image")
 register(VisionLanguagePCtrl, name=VLM, label="Vision-language P-Ctrl (ours)")
+register(WriterMethod, name="writer", label="Ready model, trained here")
 register(Pretrained, name="ready", label="Ready model (ours)")

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -67,6 +68,16 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("NAME", "VALUE"),
         help="one run for each value, and a comparison; repeat it for a grid",
     )
+    caption = commands.add_parser("caption", help="caption every picture of a corpus, folder or page")
+    caption.add_argument(
+        "source", help="anything that read_corpus reads; columns highlights and subject are used"
+    )
+    caption.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for captions.csv and index.html"
+    )
+    caption.add_argument("--model", default="ready", metavar="NAME", help="a model's name or folder")
+    caption.add_argument("--max-words", type=int, metavar="N")
+    caption.add_argument("--device", default="auto")
     score = commands.add_parser("score", help="score files of captions")
     score.add_argument(
         "captions",
@@ -92,6 +103,19 @@ def _parser() -> argparse.ArgumentParser:
         "--setting", choices=["plain", "one", "two"], default="one", help="how many highlights"
     )
     return parser
+
+
+def _caption(options: argparse.Namespace) -> None:
+    from ctrlcic_lib.workspace.batch import caption_all
+
+    rows, skipped = caption_all(options.source, options.out, options.model, options.max_words, options.device)
+    for one in skipped:
+        print(f"Skipped {one['where']}: {one['reason']}", file=sys.stderr)
+    for warning, count in Counter(row["warning"] for row in rows if row["warning"]).items():
+        print(f"Warning, for {count} of the captions: {warning}", file=sys.stderr)
+    if not rows:
+        raise InputError("Nothing could be captioned.")
+    print(f"Wrote {len(rows)} captions to {options.out / 'captions.csv'}. See {options.out / 'index.html'}")
 
 
 def _score(options: argparse.Namespace) -> None:
@@ -154,7 +178,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif options.command == "run":
             print(f"Done. See {_run(options)}")
         else:
-            {"score": _score, "compare": _compare}[options.command](options)
+            {"caption": _caption, "score": _score, "compare": _compare}[options.command](options)
     except (InputError, StageFailed, OSError) as error:
         print(f"ctrlcic: {error}", file=sys.stderr)
         return 1

@@ -1,5 +1,6 @@
 """`ctrlcic score` and `ctrlcic compare`."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -75,7 +76,7 @@ def _values(folder: Path, setting: str) -> pd.DataFrame:
             f"{folder} has no metrics.json. Give a run folder whose evaluation stage has finished."
         )
     if (folder / VALUES).exists():
-        frame = pd.read_json(folder / VALUES, lines=True, dtype=False, convert_dates=False)
+        frame = pd.DataFrame(map(json.loads, (folder / VALUES).read_bytes().splitlines()))
     else:
         frame = _scored_again(folder)
     if (frame := frame[frame["setting"] == setting]).empty:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -9,17 +10,21 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import regex
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.grounding import subject_of
-from ctrlcic_lib.core.text import content_words
+from ctrlcic_lib.core.text import content_words, one_line
 from ctrlcic_lib.models.ready.candidates import Candidate, candidates
 
 LEAST_COUNT = 25  # Of a feature, for it to get a weight.
 PENALTY = 2.0
-KINDS = 120
-_KIND = regex.compile(r"An? (?:\S+ ){0,3}?(\p{Ll}{3,})(?: of .*)?")
+# The classes that CLIP chooses among, for a picture that the article does not name.
+KINDS = """A map, A chart, A diagram, A portrait, A logo, A stamp, A building, A flag, A coat of arms, A poster, A painting,
+A drawing, An engraving, A statue, A monument, A sign, A plaque, A manuscript, A newspaper page, A book cover, A coin, A banknote,
+A screenshot, A satellite image, An aerial view, A micrograph, A group photo, A crowd, A concert, A ceremony, A match, A street,
+A house, A church, A temple, A castle, A tower, A ruin, A bridge, A road, A station, A stadium, A factory, A harbour, A skyline,
+A village, A landscape, A mountain, A lake, A river, A beach, A park, An interior, A ship, A submarine, An aircraft, A train,
+A bus, A car, A machine, A dish, A bird, A plant, A fossil, A soldier, A dress, A vase, A relief, A grave"""
 
 
 @dataclass
@@ -39,17 +44,15 @@ class Prior:
 
     @classmethod
     def fit(cls, examples: Iterable[Example]) -> Self:
-        rows, labels, kinds = list[tuple[str, ...]](), list[bool](), Counter[str]()
+        rows, labels, said = list[tuple[str, ...]](), list[bool](), Counter[str]()
         for example in filter(lambda example: example.captions, examples):
             subject = subject_of(example.captions[0])
-            kinds.update([match[1]] if (match := _KIND.fullmatch(subject)) else [])
+            said.update(content_words(subject))
             for candidate in candidates(example):
-                rows.append(candidate.features)
+                rows.append(tuple(map(sys.intern, candidate.features)))
                 labels.append(names(subject, candidate))
-        shares = {
-            f"{'An' if noun[0] in 'aeiou' else 'A'} {noun}": round(math.log(count / kinds.total()), 2)
-            for noun, count in kinds.most_common(KINDS)
-        }
+        counts = {kind: 1 + said[kind.split()[-1]] for kind in one_line(KINDS).split(", ")}
+        shares = {kind: round(math.log(count / sum(counts.values())), 2) for kind, count in counts.items()}
         return cls(_logistic_regression(rows, np.array(labels)), shares)
 
 

@@ -17,7 +17,7 @@ from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.models.vlm import prompts as vlm_prompts
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
-from ctrlcic_lib.models.vlm.subject import Reading
+from ctrlcic_lib.models.vlm.subject import Look
 
 ARTICLE_TOKENS = 224
 KEPT_ARTICLES = 4  # Each is some megabytes of keys and values.
@@ -27,7 +27,8 @@ KEPT_ARTICLES = 4  # Each is some megabytes of keys and values.
 class Memory:
     picture: Prefix | None
     articles: dict[str, Prefix] = field(default_factory=dict)
-    readings: list[Reading] | None = None  # What a controller has settled about the picture.
+    look: Look | None = None
+    readings: list | None = None  # What a controller has settled about the picture.
 
 
 class VisionLanguageCaptioner(Captioner):
@@ -75,7 +76,7 @@ class VisionLanguageCaptioner(Captioner):
             self.vocabulary,
             left,
             right,
-            context=request.scene.example.context,
+            context=f"{request.scene.example.context} {request.subject or ''}",
             k=request.k,
             max_tokens=min(self.caption_tokens, 24),
             space=self.network.answer_space,

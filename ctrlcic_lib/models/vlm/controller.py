@@ -1,7 +1,7 @@
 """P-Ctrl on a vision-language model, in two steps: settle what is pictured, then relate the highlight to it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,15 +17,24 @@ from ctrlcic_lib.highlights.clauses import joined
 from ctrlcic_lib.models.base import Request, Scene
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 from ctrlcic_lib.models.vlm import prompts as vlm_prompts
-from ctrlcic_lib.models.vlm import subject as vlm_subject
 from ctrlcic_lib.models.vlm.captioner import VisionLanguageCaptioner
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
-from ctrlcic_lib.models.vlm.subject import Reading
+from ctrlcic_lib.models.vlm.subject import Look
 
 PROPOSALS = 4
 PROPOSAL_TOKENS = 14
 SECOND_TRY_BEAMS = 3
+SUPPORT_WEIGHT, MOST_SUPPORT, LEAST_EVIDENCE = 0.2, 5.0, -1.15  # Chosen on validation pictures.
+
+
+@dataclass
+class Reading:
+    """One idea of what the picture shows."""
+
+    caption: str
+    subject: str
+    evidence: float  # At first the caption's log-probability, normalised for length.
 
 
 class VisionLanguageController(VisionLanguageCaptioner):
@@ -37,7 +46,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
         self.note = "A small model: check its captions against the picture."
 
     def task(self, request: Request) -> str:
-        return vlm_prompts.caption_task(request.phrases)
+        return vlm_prompts.caption_task([*filter(None, [request.subject]), *request.phrases])
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         scenes = dict.fromkeys(request.scene for request in requests)
@@ -52,15 +61,22 @@ class VisionLanguageController(VisionLanguageCaptioner):
             for request in requests
         ]
 
+    def look(self, scene: Scene) -> Look:
+        scene.encoded.look = scene.encoded.look or Look(self.network, scene.encoded.picture, self.no_picture)
+        return scene.encoded.look
+
     def _settle(self, scenes: list[Scene]) -> None:
-        """Give each scene its readings, best first."""
-        pictured = [scene for scene in scenes if scene.encoded.picture]
-        pictures = [scene.encoded.picture for scene in pictured]
-        described = dict(zip(pictured, vlm_subject.describe(self.network, pictures), strict=True))
+        """Give each scene its readings, best first. A plain description leads where no proposal convinces."""
         for scene, readings in zip(scenes, self._propose(scenes), strict=True):
-            if scene.encoded.picture and readings:
-                vlm_subject.weigh(self.network, scene.encoded.picture, self.no_picture, readings)
-            scene.encoded.readings = vlm_subject.ranked(readings, described.get(scene, ""), scene.example)
+            if scene.encoded.picture:
+                look = self.look(scene)
+                supports = look.support([one.subject for one in readings]) if readings else []
+                for reading, support in zip(readings, supports, strict=True):
+                    reading.evidence += SUPPORT_WEIGHT * min(support, MOST_SUPPORT)
+                if all(one.evidence < LEAST_EVIDENCE for one in readings) and look.description:
+                    others = [one for one in readings if one.caption != look.description]
+                    readings = [Reading(look.description, look.description, LEAST_EVIDENCE), *others]
+            scene.encoded.readings = sorted(readings, key=lambda one: -one.evidence) or [Reading("", "", 0.0)]
 
     def _propose(self, scenes: list[Scene]) -> list[list[Reading]]:
         goals = [
@@ -73,12 +89,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
             for hypothesis in hypotheses:
                 caption = one_line(hypothesis.text)
                 if (subject := subject_of(caption)) and len(readings) <= PROPOSALS:
-                    penalty = vlm_subject.STRANGER_PENALTY * vlm_subject.names_a_stranger(
-                        subject, scene.example
-                    )
-                    readings.setdefault(
-                        caption.rstrip("."), Reading(caption, subject, hypothesis.rank - penalty)
-                    )
+                    readings.setdefault(caption.rstrip("."), Reading(caption, subject, hypothesis.rank))
             proposals.append(list(readings.values()))
         return proposals
 

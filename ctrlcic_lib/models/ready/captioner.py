@@ -1,0 +1,121 @@
+"""The ready model: a subject, then a caption that opens with it. A vision-language model completes typed text."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL.Image import Image
+
+from ctrlcic_lib.core.errors import InputError, NotEnglishWarning
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import is_english
+from ctrlcic_lib.data.images import load_image
+from ctrlcic_lib.models.base import Captioner, Request, Scene
+from ctrlcic_lib.models.ready.subject import SubjectModel
+from ctrlcic_lib.models.ready.writer import Writer, bare_caption
+from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
+from ctrlcic_lib.models.vlm.controller import VisionLanguageController
+from ctrlcic_lib.models.vlm.method import VLM
+from ctrlcic_lib.models.vlm.subject import Look
+
+
+@dataclass
+class _Memory:
+    image: Image | None
+    is_english: bool
+    subjects: list[tuple[str, float]] | None = None
+    seen: Scene | None = None  # The vision-language model's own scene.
+
+
+class ReadyCaptioner(Captioner):
+    sees_images = takes_subject = True
+    note = "A small model: check its subject against the picture."
+
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+        super().__init__()
+        self.name, self.spec, self.device = spec.method, spec, device
+        self.writer = Writer(folder, spec, device)
+
+    # Loaded when first needed: a batch that gives its subjects needs neither.
+    @cached_property
+    def subject_model(self) -> SubjectModel:
+        return SubjectModel(SHIPPED / "writer", self.device)
+
+    @cached_property
+    def vision_language(self) -> VisionLanguageController:
+        return VisionLanguageController(SHIPPED / VLM, ModelSpec.load(SHIPPED / VLM), self.device)
+
+    def parameter_count(self) -> int:
+        networks = self.writer.model, self.subject_model.clip, self.vision_language.network
+        return sum(parameter.numel() for network in networks for parameter in network.parameters())
+
+    def encode(self, example: Example) -> _Memory:
+        if example.image is None and not example.context.strip():
+            raise InputError(
+                f"The example gives {self.name} nothing to caption. Give it an image or some text."
+            )
+        memory = _Memory(
+            None if example.image is None else load_image(example.image), is_english(example.section_text)
+        )
+        if not memory.is_english:
+            warnings.warn(
+                f"The article does not seem to be in English, and {self.name} writes only English. "
+                "Its captions will hold just the subject and the highlights, in the article's words.",
+                NotEnglishWarning,
+                stacklevel=3,
+            )
+        return memory
+
+    def subjects(self, scene: Scene) -> list[tuple[str, float]]:
+        memory, example = scene.encoded, scene.example
+        if memory.subjects is None:
+            # Without the picture, no English word is proposed.
+            image = memory.image if memory.is_english else None
+            memory.subjects = self.subject_model(example, image, lambda: self.look(scene))
+        return memory.subjects
+
+    def look(self, scene: Scene) -> Look:
+        return self.vision_language.look(self._seen(scene))
+
+    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+        settled = [replace(request, subject=request.subject or self._guess(request)) for request in requests]
+        writable = [request for request in settled if self._can_write(request)]
+        written = iter(self.writer.write(writable))
+        return [
+            next(written) if self._can_write(one) else [bare_caption(one, one.phrases)] for one in settled
+        ]
+
+    def fill(self, request: Request, left: str, right: str) -> list[str]:
+        subject, found = request.subject, list[str]()
+        if subject and subject.startswith(left) and not right.strip():
+            found = [caption + right for caption in self.write([request])[0]]
+        else:
+            opened = subject if subject and subject.startswith(left) and subject not in left + right else left
+            found = self.vision_language.fill(
+                replace(request, scene=self._seen(request.scene)), opened, right
+            )
+        if request.max_words is not None and len(f"{left}{right}".split()) > request.max_words:
+            raise InputError(f"max_words is {request.max_words}, but the typed text is longer already.")
+        return [one for one in found if len(one.split()) <= (request.max_words or len(one))] or [left + right]
+
+    def _guess(self, request: Request) -> str:
+        guesses = [subject for subject, _ in self.subjects(request.scene)]
+        fitting = [
+            subject for subject in guesses if len(subject.split()) <= (request.max_words or len(subject))
+        ]
+        return next(iter(fitting + guesses), "")
+
+    def _can_write(self, request: Request) -> bool:
+        example = request.scene.example
+        return bool(request.subject and request.scene.encoded.is_english and example.context.strip())
+
+    def _seen(self, scene: Scene) -> Any:
+        if scene.encoded.seen is None:
+            scene.encoded.seen = self.vision_language.prepare(
+                replace(scene.example, image=scene.encoded.image)
+            )
+        return scene.encoded.seen

@@ -1,0 +1,41 @@
+"""The ready model's writer, as a method."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.storage import digest
+from ctrlcic_lib.models.method import CAPTIONER, Method
+from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.training.settings import WriterSettings
+
+if TYPE_CHECKING:
+    from torch import device
+
+    from ctrlcic_lib.models.base import Captioner
+    from ctrlcic_lib.training.loop import Place
+    from ctrlcic_lib.training.plan import Plan
+
+
+class WriterMethod(Method):
+    settings_class = WriterSettings
+    backbone_setting = "writer_backbone"
+
+    def weights_depend_on(self) -> tuple[str, ...]:
+        return (*CAPTIONER, "writer_backbone")
+
+    def cache_inputs(self, plan: "Plan") -> list[Any]:
+        file = plan.settings.written_captions and Path(plan.settings.written_captions).expanduser()
+        if file and not file.is_file():
+            raise InputError(f"written_captions is {file}, which is no file.")
+        return [plan.data.examples.text_digest, file and digest([file.read_bytes()]), plan.start_key]
+
+    def fit(self, plan: "Plan", place: "Place") -> ModelSpec:
+        from ctrlcic_lib.models.ready.training import train_writer
+
+        return train_writer(plan.data.examples, plan.settings, plan.start_folder, place)
+
+    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+        from ctrlcic_lib.models.ready.captioner import ReadyCaptioner
+
+        return ReadyCaptioner(folder, spec, device)

@@ -1,0 +1,169 @@
+"""Writing the rest of a caption, once its subject is settled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.grounding import Grounding
+from ctrlcic_lib.core.tensors import pad
+from ctrlcic_lib.core.text import is_balanced, mentions, one_line
+from ctrlcic_lib.decoding.rules import Rule, grounded, restore_unknown
+from ctrlcic_lib.decoding.search import Goal, Hypothesis, search
+from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.models.base import Request
+from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder
+from ctrlcic_lib.models.linear import speed_up_decoding
+from ctrlcic_lib.models.ready.network import WriterNetwork
+from ctrlcic_lib.models.ready.prompt import prompt
+from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
+
+BEAMS = 3
+REQUESTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
+WILLING_END = math.log(0.15)  # A less likely end is one that the word limit has forced.
+
+
+class Writer:
+    """Every request has its subject by now. That is read, never written, so it stays exactly as given."""
+
+    reranks = True  # Whether a beam that holds the highlights goes before a likelier one that does not.
+    link_words: int | None = None  # The words asked for beyond the subject and the highlights.
+
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+        self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
+        self.model = WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
+        speed_up_decoding(self.model)
+
+    def write(self, requests: Sequence[Request]) -> list[list[str]]:
+        batches = (
+            requests[start : start + REQUESTS_AT_ONCE] for start in range(0, len(requests), REQUESTS_AT_ONCE)
+        )
+        return [captions for batch in batches for captions in self._write(batch)]
+
+    def _write(self, requests: Sequence[Request]) -> list[list[str]]:
+        decoder, unknown = self._decoder(requests), frozenset({self.vocabulary.unknown or 0})
+        goals = [
+            Goal(
+                row,
+                self.spec.caption_tokens,
+                max(request.k, BEAMS),
+                rule=_rule(request),
+                end=decoder.end,
+                markers=unknown,
+            )
+            for row, request in enumerate(requests)
+        ]
+        found = self._search(decoder, goals, requests)
+        forcing = [
+            replace(
+                goal,
+                required=tuple(phrase for phrase in request.required if phrase not in str(request.subject)),
+            )
+            for goal, request, captions in zip(goals, requests, found, strict=True)
+            if request.required and sum(_holds_required(caption, request) for caption in captions) < request.k
+        ]
+        for goal, captions in zip(forcing, self._search(decoder, forcing, requests), strict=True):
+            found[goal.row] += captions
+        return [self._best(captions, request) for captions, request in zip(found, requests, strict=True)]
+
+    @torch.no_grad()
+    def _decoder(self, requests: Sequence[Request]) -> T5Decoder:
+        vocabulary, tokenizer = self.vocabulary, self.vocabulary.tokenizer
+        prompts = (
+            prompt(one.scene.example, str(one.subject), one.spans, self._budget(one), vocabulary)
+            for one in requests
+        )
+        rows = [[*vocabulary.encode(text), tokenizer.eos_token_id] for text in prompts]
+        tokens, mask = pad(rows, device=self.device)
+        states = self.model.get_encoder()(input_ids=tokens, attention_mask=mask).last_hidden_state
+        sources = [
+            Projected.of(self.model, state[: len(row)]) for state, row in zip(states, rows, strict=True)
+        ]
+        decoder = T5Decoder(self.model, vocabulary, sources, None)
+        openings = [
+            [tokenizer.pad_token_id, *vocabulary.encode(str(request.subject))] for request in requests
+        ]
+        decoder.read(list(range(len(requests))), openings)
+        return decoder
+
+    def _budget(self, request: Request) -> int | None:
+        if self.link_words is None or not request.spans:
+            return request.max_words
+        given = len(" ".join([str(request.subject), *request.phrases]).split())
+        return min(given + self.link_words + 2 * (len(request.phrases) - 1), request.max_words or 10**6)
+
+    def _search(
+        self, decoder: T5Decoder, goals: Sequence[Goal], requests: Sequence[Request]
+    ) -> list[list[str]]:
+        """Only captions that the model itself chose to end."""
+        willing = set()
+
+        def watch(hypothesis: Hypothesis, logprobs: Tensor) -> None:
+            if logprobs[decoder.end] > WILLING_END:
+                willing.add((hypothesis.goal, (*hypothesis.tokens, decoder.end)))
+
+        return [
+            [
+                _caption(requests[goal.row], one.text)
+                for one in hypotheses
+                if (one.goal, one.tokens) in willing
+            ]
+            for goal, hypotheses in zip(goals, search(decoder, goals, watch), strict=True)
+        ]
+
+    def _best(self, captions: list[str], request: Request) -> list[str]:
+        captions = [
+            caption
+            for caption in dict.fromkeys(captions)
+            if _holds_required(caption, request) and _fits(caption, request)
+        ]
+        if self.reranks:
+            captions.sort(
+                key=lambda caption: sum(not mentions(caption, phrase) for phrase in request.phrases)
+            )
+        return captions[: request.k] or [bare_caption(request, request.required)]
+
+
+def bare_caption(request: Request, phrases: Sequence[str]) -> str:
+    """The subject and the phrases, where no sentence can be written."""
+    subject = str(request.subject)
+    caption = ", ".join(filter(None, [subject, *(phrase for phrase in phrases if phrase not in subject)]))
+    if not _fits(caption, request):
+        raise InputError(
+            f"max_words is {request.max_words}, but {caption!r} is longer already. Allow more words."
+        )
+    return caption
+
+
+def _caption(request: Request, rest: str) -> str:
+    return one_line(f"{request.subject}{restore_unknown(rest, request.scene.example.context)}")
+
+
+def _fits(caption: str, request: Request) -> bool:
+    return request.max_words is None or len(caption.split()) <= request.max_words
+
+
+def _holds_required(caption: str, request: Request) -> bool:
+    return all(phrase in caption for phrase in request.required)
+
+
+def _rule(request: Request) -> Rule:
+    """No loop, no name or number from outside the article, nothing left open, and no more words than allowed."""
+    subject = str(request.subject)
+    is_grounded = grounded(Grounding(f"{request.scene.example.context} {subject}"))
+    can_balance = all(map(is_balanced, request.phrases))
+
+    def rule(rest: str, whole: bool) -> bool:
+        if (
+            rest[:1].isalnum()
+            or not _fits(subject + rest, request)
+            or (whole and can_balance and not is_balanced(rest))
+        ):
+            return False
+        return not rest.strip() or is_grounded(subject + rest, whole)
+
+    return rule
