@@ -4,9 +4,11 @@ import ast
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.text import mentions
 
 _LIST = re.compile(r"""\s*\[\s*(?:["'\[].*["'\]]\s*,?\s*)?\]\s*""", re.DOTALL)
 
@@ -45,3 +47,8 @@ def as_captions(name: str, cell: Any, limit: int) -> list[str]:
     # Karpathy's sentences are objects, with the text under "raw".
     items = (item.get("raw", item) if isinstance(item, dict) else item for item in as_list(cell))
     return [text for item in items if (text := as_text(name, item, limit).strip())]
+
+
+def other_captions(target: str, captions: Iterable[str]) -> list[str]:
+    """The captions of a section, less those that would give the target away."""
+    return [text for text in captions if text and not (target.strip() and mentions(text, target))]

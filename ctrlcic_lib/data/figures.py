@@ -1,6 +1,7 @@
-"""The figures of an HTML page, each with its caption and the section that it stands in."""
+"""The figures of an HTML page, each with any caption and the section that it stands in."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -9,7 +10,7 @@ from lxml import etree, html
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.text import one_line
-from ctrlcic_lib.data.readers.wikiweb2m import other_captions
+from ctrlcic_lib.data.cells import other_captions
 
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = {"p", "div", "li", "dd", "dt", "br", "blockquote", "pre", "section", "article", "tr", "td", "th"}
@@ -31,6 +32,8 @@ _NOT_TEXT_CLASSES = {
 }
 # MediaWiki's thumbnails, galleries and infoboxes, then WordPress and Sphinx.
 _CAPTION_CLASSES = {"thumbcaption", "gallerytext", "infobox-caption", "wp-caption-text", "caption"}
+_DECORATION = re.compile(r"\b(icon|logo|avatar|emoji|badge|spacer|presentation)\b")
+ICON_PIXELS, SPACER_PIXELS = 48, 4
 
 
 @dataclass
@@ -41,7 +44,7 @@ class _Section:
 
 
 def figures_of(page: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """A line and a record for each figure. Images outside figures, such as icons, are left out."""
+    """A line and a record for each figure. What the markup shows to be decoration is left out."""
     if not page.strip():
         return
     try:
@@ -77,6 +80,20 @@ def figures_of(page: str) -> Iterator[tuple[int, dict[str, Any]]]:
             )
 
 
+def is_icon_sized(sides: Sequence[float]) -> bool:
+    return max(sides) <= ICON_PIXELS or min(sides) <= SPACER_PIXELS
+
+
+def _is_decoration(image: Any) -> bool:
+    stated = (image.get(side, "").removesuffix("px") for side in ("width", "height"))
+    sides = [float(side) for side in stated if side.isdecimal()]
+    return bool(
+        (sides and is_icon_sized(sides))
+        or image.get("aria-hidden") == "true"
+        or _DECORATION.search(" ".join(image.get(name, "") for name in ("class", "id", "role")))
+    )
+
+
 def _classes(element: Any) -> set[str]:
     return set(element.get("class", "").split())
 
@@ -94,7 +111,7 @@ def _text(element: Any) -> str:
 
 
 def _take_captions(root: Any) -> dict[Any, str]:
-    """Each captioned image's caption, which is taken out of the page so that no section's text holds it."""
+    """Each picture's caption, or "", which is taken out of the page so that no section's text holds it."""
     elements = [e for e in root.iter() if e.tag == "figcaption" or _classes(e) & _CAPTION_CLASSES]
     inside_captions = {inner for element in elements for inner in element.iterdescendants()}
     captions: dict[Any, str] = {}
@@ -113,10 +130,7 @@ def _take_captions(root: Any) -> dict[Any, str]:
                 captions |= dict.fromkeys(free if is_figure else free[:1], text)
                 element.drop_tree()
                 break
-    for figure in root.iter("figure"):
-        for image in figure.iter("img"):
-            captions.setdefault(image, "")
-    return captions
+    return {image: "" for image in root.iter("img") if not _is_decoration(image)} | captions
 
 
 def _sections(root: Any, page_heading: Any) -> list[_Section]:

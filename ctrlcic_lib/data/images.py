@@ -1,8 +1,9 @@
 """The one image loader."""
 
+import base64
 import io
 import struct
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from PIL import ExifTags, Image
 
@@ -100,3 +101,14 @@ def image_bytes(image: str | Path | Image.Image | None) -> bytes | None:
     if image is None:
         return None
     return image.tobytes() if isinstance(image, Image.Image) else Path(image).expanduser().read_bytes()
+
+
+def embedded_bytes(address: str) -> bytes:
+    try:
+        return base64.b64decode(address.partition(",")[2])
+    except ValueError as error:
+        raise InputError(f"The image's data: address is not base64: {error}") from error
+
+
+def image_stem(name: str) -> str:
+    return PurePosixPath(name.replace("\\", "/")).stem

@@ -1,7 +1,5 @@
 """Turning the rows of any reader into checked records."""
 
-import base64
-import binascii
 import hashlib
 import io
 import json
@@ -9,7 +7,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from PIL.Image import Image
@@ -21,7 +18,7 @@ from ctrlcic_lib.data.cells import as_captions, as_list, as_text, is_blank
 from ctrlcic_lib.data.columns import fields_of
 from ctrlcic_lib.data.grouping import grouped
 from ctrlcic_lib.data.image_hashes import ImageHashes, unpack_image
-from ctrlcic_lib.data.images import load_image
+from ctrlcic_lib.data.images import embedded_bytes, image_stem, load_image
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, find_image
 from ctrlcic_lib.data.splits import stable_split, standard_split
@@ -135,7 +132,7 @@ def _record(row: Row, options: Options, hashes: ImageHashes, ids: sqlite3.Connec
         raise InputError(f"The record cannot be stored as JSON: {error}") from error
 
     given_id = as_text("id", row.cells.get("id"), limits.MAX_CAPTION_CHARACTERS).strip()
-    wanted_id = given_id or _stem(name) or _content_id(content, image_hash)
+    wanted_id = given_id or image_stem(name) or _content_id(content, image_hash)
     if is_blank(row.cells.get("split")):
         page = content["page_title"] or content["extra"].get("image_url") or image_hash or wanted_id
         split = row.split or stable_split(page)
@@ -174,10 +171,7 @@ def _image(row: Row, options: Options, extra: dict[str, Any]) -> tuple[str | Non
         load_image(image).save(buffer := io.BytesIO(), "PNG")
         image = buffer.getvalue()
     if isinstance(image, str) and image.startswith("data:"):
-        try:
-            image = base64.b64decode(image.partition(",")[2])
-        except (binascii.Error, ValueError) as error:
-            raise InputError(f"The image's data: address is not base64: {error}") from error
+        image = embedded_bytes(image)
     if isinstance(image, bytes):
         return None if options.images is False else unpack_image(image), name
 
@@ -206,10 +200,6 @@ def _claim_id(ids: sqlite3.Connection, wanted: str, given_in: str | None) -> str
         raise InputError(f"The id {wanted!r} was used earlier in the file. Give each record its own.")
     ids.execute("UPDATE ids SET uses = uses + 1, file = COALESCE(?, file) WHERE id = ?", (given_in, wanted))
     return _claim_id(ids, f"{wanted}-{uses + 1}", None)
-
-
-def _stem(name: str) -> str:
-    return PurePosixPath(name.replace("\\", "/")).stem
 
 
 def _describe(value: object) -> str:

@@ -24,6 +24,10 @@ class Skipped(NamedTuple):
         return f"{self.file}, line {self.line}: {self.reason}"
 
 
+class Unread(Skipped):
+    """Something that was passed over and is no bad record, so it does not stop a strict read."""
+
+
 class Row(NamedTuple):
     """An unchecked record.
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.records import Record
-from ctrlcic_lib.data.rows import Skipped
+from ctrlcic_lib.data.rows import Skipped, Unread
 
 _SCHEMA = pa.schema([(name, pa.binary() if name == "content" else pa.string()) for name in Record._fields])
 _BATCH_BYTES = 2**20
@@ -26,7 +26,7 @@ def store(records: Iterable[Record | Skipped], options: Options) -> tuple[pa.Tab
         with pa.ipc.new_file(file, _SCHEMA) as writer:
             for record in records:
                 if isinstance(record, Skipped):
-                    if options.strict:
+                    if options.strict and not isinstance(record, Unread):
                         raise InputError(f"{record} (strict=False skips such records.)")
                     skipped.append(record)
                     continue

@@ -28,8 +28,8 @@ def shared_data():
 
 @pytest.fixture
 def png():
-    def encode(colour="red"):
-        Image.new("RGB", (8, 6), colour).save(buffer := io.BytesIO(), "PNG")
+    def encode(colour="red", size=(8, 6)):
+        Image.new("RGB", size, colour).save(buffer := io.BytesIO(), "PNG")
         return buffer.getvalue()
 
     return encode

@@ -73,3 +73,35 @@ def test_markdown_captions_are_italics_then_titles_then_alt_text(write, png, pic
         ],
     ]
     assert [skipped.line for skipped in corpus.skipped] == [23]
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [
+        ("p.md", "# Otters\n\n## Diet\n\n![](icon.png) Fish.\n\n![](otter.png)\n\n![](rule.png)"),
+        ("p.md", '# Otters\n\n## Diet\n\nFish.\n\n<img src="otter.png" width="50%">'),
+        ("p.html", "<h1>Otters</h1><h2>Diet</h2><p>Fish.<figure><img src=otter.png></figure>"),
+        (
+            "p.html",
+            '<img class="site-logo" src=large.png><h1>Otters</h1><h2>Diet</h2><p><img src=large.png width=16>'
+            "Fish.<img src=icon.png><p><img src=otter.png alt=x><img src=rule.png><img src=large.png aria-hidden=true>"
+            '<img src="data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7">',
+        ),
+    ],
+)
+def test_a_figure_without_a_caption_is_an_example_and_decoration_is_not(write, png, name, page):
+    for stem, size in {"otter": (90, 60), "large": (90, 90), "icon": (16, 16), "rule": (600, 1)}.items():
+        write(f"{stem}.png", png(size=size))
+    corpus = read_corpus(write(name, page), strict=True)
+    assert summary(corpus) == [("Otters", "Diet", "Fish.")] and corpus[0].image.endswith("otter.png")
+    assert corpus[0].id == "otter"
+
+
+def test_a_figure_without_a_caption_takes_no_id_from_one_that_has(write, png, tmp_path):
+    for post, caption in (("a", ""), ("b", "A cover")):
+        write(f"{post}/cover.png", png(size=(90, 60)))
+        write(f"{post}/index.md", f"![{caption}](cover.png)")
+    assert [(e.id, e.captions) for e in read_corpus(tmp_path)] == [
+        ("cover-figure-0", []),
+        ("cover", ["A cover"]),
+    ]

@@ -1,15 +1,20 @@
 """Saved HTML and Markdown pages: an example for each figure."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
+from ctrlcic_lib.data.figures import figures_of, is_icon_sized
 from ctrlcic_lib.data.files import read_text, suffix_of
+from ctrlcic_lib.data.images import embedded_bytes, image_stem, load_image
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file, image_folders
+from ctrlcic_lib.data.rows import Row, Rows, Unread, each_file, find_image, image_folders
 
 _MARKDOWN = (".md", ".markdown")
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -20,10 +25,22 @@ def claims(path: Path, options: Options) -> bool:
     return suffix_of(path) in (".html", ".htm", ".xhtml", *_MARKDOWN)
 
 
-@each_file
-def read(path: Path, options: Options) -> Rows:
-    from ctrlcic_lib.data.figures import figures_of
+def read(paths: Sequence[Path], options: Options) -> Rows:
+    @cache
+    def captioned() -> set[str]:
+        rows = (row for row in _figures(paths, options) if isinstance(row, Row))
+        return {image_stem(row.cells["image"]) for row in rows if row.cells["captions"]}
 
+    for number, row in enumerate(_figures(paths, options)):
+        # Runs and study logs know a captioned figure by its picture's name, so no other may take that id.
+        is_bare = isinstance(row, Row) and not row.cells["captions"]
+        if isinstance(row, Row) and is_bare and (stem := image_stem(row.cells["image"])) in captioned():
+            row.cells["id"] = f"{stem}-figure-{number}"
+        yield row
+
+
+@each_file
+def _figures(path: Path, options: Options) -> Rows:
     text = read_text(path, options.encoding, limits.MAX_RECORD_SIZE)
     folders = image_folders(path, options)
     for line, cells in figures_of(_markdown_as_html(text) if suffix_of(path) in _MARKDOWN else text):
@@ -32,10 +49,20 @@ def read(path: Path, options: Options) -> Rows:
             source = unquote(re.split("[?#]", source)[0])
             # On a site, /img/a.png starts at the site's root, which `images` gives.
             cells["image"] = source.lstrip("/") if options.image_folder else source
-        if cells["captions"]:
+        if cells["captions"] or not _is_icon(cells["image"], folders):
             yield Row(str(path), line, cells, folders)
         else:
-            yield Skipped(str(path), line, f"The figure {source:.80} has no caption.")
+            yield Unread(str(path), line, f"{source:.80} has no caption, and is as small as an icon.")
+
+
+def _is_icon(source: str, folders: tuple[str, ...]) -> bool:
+    try:
+        is_embedded = source.startswith("data:")
+        return is_icon_sized(
+            load_image(embedded_bytes(source) if is_embedded else find_image(source, folders)).size
+        )
+    except InputError:
+        return False  # It is an address, or its record will say what is wrong.
 
 
 def _markdown_as_html(text: str) -> str:

@@ -1,12 +1,12 @@
 """WikiWeb2M: one record for each Wikipedia page, with its sections and their images."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.core.text import mentions
+from ctrlcic_lib.data.cells import other_captions
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers.tfrecord import SequenceExample, payloads
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file
@@ -68,8 +68,3 @@ def page_images(payload: bytes | None) -> Iterator[PageImage]:
             }
             yield PageImage(section, flags[position] == 1, shared | cells)
             count += 1
-
-
-def other_captions(target: str, captions: Iterable[str]) -> list[str]:
-    """The captions of a section, less those that would give the target away."""
-    return [text for text in captions if text and not (target.strip() and mentions(text, target))]

@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ctrlcic_lib.data.cells import other_captions
 from ctrlcic_lib.data.columns import plain_name
 from ctrlcic_lib.data.files import first_lines
 from ctrlcic_lib.data.grouping import grouped
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers import delimited
-from ctrlcic_lib.data.readers.wikiweb2m import other_captions
 from ctrlcic_lib.data.rows import Row, Rows, Skipped
 
 _CAPTION = "caption_reference_description"
