@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,13 +24,28 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 TIMEOUT_SECONDS = 300
 LONGEST_WAIT_SECONDS = 60
 # The server turns down this one question, and would take the others.
-_DECLINED = ("content_policy_violation", "content_filter", "context_length_exceeded")
+_DECLINED = ("content_policy_violation", "content_filter")
+# Servers agree on no code for these, so they are known by the words of OpenAI, vLLM, llama.cpp and Ollama.
+_TOO_LONG = regex.compile(r"(?i)context[ _](length|size|window)|maximum model length|prompt.{0,40} too long")
+_NO_IMAGES = regex.compile(
+    r"(?i)image input|image_url is only|not a multimodal|not support (image|vision|multimodal)|images? (is|are) not supp"
+)
+_REMEDIES = {
+    None: "Check api_url, and that the server is running.",
+    400: "Check that the model takes images; api_max_tokens and api_temperature can be set to none.",
+    401: f"Put a valid key in the environment variable {KEY_VARIABLE}.",
+    404: "Check the model's name, and api_url.",
+}
+
+
+class _TooLong(Exception):
+    """The question does not fit into the model's context."""
 
 
 @dataclass
 class Reply(Generic[Answer]):
     answer: Answer | None
-    failure: str | None = None  # "refused", "cut off", "empty" or "invalid".
+    failure: str | None = None  # "refused", "too long", "cut off", "empty" or "invalid".
 
 
 @dataclass
@@ -73,6 +89,7 @@ class ChatClient:
             timeout=TIMEOUT_SECONDS,
         )
         self._takes_schemas = True
+        self._refused_settings: set[str] = set()
 
     def ask(self, questions: Sequence[Question], form: type[Answer]) -> list[Reply[Answer]]:
         """A reply for each question. An error that would strike them all stops the rest, and keeps what is done."""
@@ -80,12 +97,14 @@ class ChatClient:
         files = [self.cache / f"{digest([self.url.rstrip('/'), body])}.json" for body in bodies]
         wanted = {file: body for file, body in zip(files, bodies, strict=True) if not file.exists()}
         self.allowance.add(cached=len(files) - len(wanted))
-        stop = threading.Event()
+        stop, too_long = threading.Event(), set()
 
         def fetch(file: Path) -> None:
             try:
                 if not stop.is_set() and (record := self._fetch(wanted[file], form, stop)):
                     write_versioned(file, record)
+            except _TooLong:
+                too_long.add(file)  # Not kept, since the server may be started with more room.
             except BaseException:
                 stop.set()
                 raise
@@ -95,7 +114,10 @@ class ChatClient:
                 list(pool.map(fetch, wanted))
             finally:
                 stop.set()
-        return [_checked(read_versioned(file), form) for file in files]
+        return [
+            Reply(None, "too long") if file in too_long else _checked(read_versioned(file), form)
+            for file in files
+        ]
 
     def _body(self, question: Question, form: type[BaseModel]) -> dict[str, Any]:
         settings = {"max_tokens": self.max_tokens, "temperature": self.temperature}
@@ -107,33 +129,57 @@ class ChatClient:
     ) -> dict[str, Any] | None:
         import openai
 
-        failures = 0
+        failures, with_schema = 0, self._takes_schemas
+        strict = {"name": form.__name__, "strict": True, "schema": form.model_json_schema()}
         while not stop.is_set():
-            strict = {"name": form.__name__, "strict": True, "schema": form.model_json_schema()}
-            shape = (
-                {"type": "json_schema", "json_schema": strict}
-                if self._takes_schemas
-                else {"type": "json_object"}
-            )
+            shape = {"type": "json_schema", "json_schema": strict} if with_schema else {"type": "json_object"}
+            sent = self._as_taken(body)
             self.allowance.add(requests=1)
             try:
-                completion = self._api.chat.completions.create(**body, response_format=shape)  # type: ignore[call-overload]
-                return self._record(completion) | {"response_format": shape["type"]}
+                completion = self._api.chat.completions.create(**sent, response_format=shape)  # type: ignore[call-overload]
             except openai.APIError as error:
-                status = getattr(error, "status_code", None)
+                status, said = getattr(error, "status_code", None), f"{error.code} {error}"
+                is_about_request = status in (400, 413, 422, 500)
                 if error.code in _DECLINED:
                     return {"text": "", "finish": "content_filter", "refusal": error.code}
-                if status in (400, 422) and shape["type"] == "json_schema":
-                    self._takes_schemas = False
-                    self.allowance.add(schema_fallbacks=1)
+                if is_about_request and _TOO_LONG.search(said):
+                    raise _TooLong from None
+                if is_about_request and _NO_IMAGES.search(said):
+                    raise self._explained(error, "Use a model that takes images.") from None
+                if status in (400, 422) and self._learn_refused_setting(said, sent):
                     continue
-                is_spent = "insufficient_quota" in (error.code, error.type)
-                is_passing = not is_spent and (status is None or status in (408, 409, 429) or status >= 500)
+                if status in (400, 422) and with_schema:
+                    with_schema = False
+                    continue
+                if "insufficient_quota" in (error.code, error.type):
+                    raise self._explained(error, "The account's quota is spent.") from None
+                is_passing = status is None or status in (408, 409, 429) or status >= 500
                 if not is_passing or failures == self.retries:
-                    raise self._explained(error, status, is_spent) from None
+                    raise self._explained(error, _REMEDIES.get(status, "Try again later.")) from None
                 stop.wait(_wait_after(error, failures))
                 failures += 1
+            else:
+                if self._takes_schemas and not with_schema:  # Only now is the schema known to be the cause.
+                    self._takes_schemas = False
+                    self.allowance.add(schema_fallbacks=1)
+                return self._record(completion) | {"response_format": shape["type"]}
         return None
+
+    def _as_taken(self, body: dict[str, Any]) -> dict[str, Any]:
+        sent = {name: value for name, value in body.items() if name not in self._refused_settings}
+        return sent | (
+            {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in body.keys() - sent else {}
+        )
+
+    def _learn_refused_setting(self, said: str, sent: dict[str, Any]) -> bool:
+        """OpenAI's reasoning models want `max_completion_tokens`, and no temperature but their own."""
+        match = regex.search(r"Unsupported (?:parameter|value): \W*(max_tokens|temperature)", said)
+        if not match or match[1] not in sent:
+            return False
+        if match[1] == "temperature":
+            warnings.warn(f"{self.model} takes no temperature, so its replies vary by chance.", stacklevel=1)
+        self._refused_settings.add(match[1])
+        return True
 
     def _record(self, completion: Any) -> dict[str, Any]:
         if not getattr(completion, "choices", None):
@@ -154,14 +200,7 @@ class ChatClient:
             **tokens,
         }
 
-    def _explained(self, error: Exception, status: int | None, is_spent: bool) -> InputError:
-        remedies = {
-            None: "Check api_url, and that the server is running.",
-            400: "Check that the model takes images; api_max_tokens and api_temperature can be set to none.",
-            401: f"Put a valid key in the environment variable {KEY_VARIABLE}.",
-            404: "Check the model's name, and api_url.",
-        }
-        remedy = "The account's quota is spent." if is_spent else remedies.get(status, "Try again later.")
+    def _explained(self, error: Exception, remedy: str) -> InputError:
         said = self._without_key(str(error))[:400]
         return InputError(f"{self.model} at {self.url} failed: {said} {remedy} The replies so far are kept.")
 
