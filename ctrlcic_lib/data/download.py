@@ -108,6 +108,7 @@ def addresses_to_try(url: str, width: int, original_width: Any = None) -> list[s
     project = match["project"].replace("http://upload.wikimedia.org", "https://upload.wikimedia.org")
     name, suffix = match["name"], PurePosixPath(match["name"]).suffix.lower()
     original, folder = f"{project}/{match['folder']}/{name}", f"{project}/thumb/{match['folder']}/{name}"
+    original = re.sub(r"^https?://thumb\.wikimedia\.org/", "https://upload.wikimedia.org/", original)
     if re.search(rf"[/-]{width}px-", url[match.end() :]):
         return [url.replace(match["project"], project), original]  # As the API gave it.
     if suffix == ".svg":
@@ -130,10 +131,11 @@ def _fetch(extra: dict[str, Any], folder: Path, client: Client, width: int, max_
         if not client.may_fetch(address):
             raise InputError(f"The site's robots.txt forbids {address}.")
         try:
-            content = client.get(address, max_bytes)
+            is_thumbnail = bool(WIKIMEDIA_FILE.match(address)) and "/thumb/" in address
+            content = client.get(address, max_bytes, is_thumbnail=is_thumbnail)
         except Refused as error:
-            # Wikimedia makes no thumbnail that is wider than its original.
-            if address == addresses[-1] or error.status not in (400, 404, 500):
+            # Wikimedia makes no thumbnail that is wider than its original, and fails to render some.
+            if address == addresses[-1] or (error.status not in (400, 404, 429) and error.status < 500):
                 raise
             continue
         load_image(content)

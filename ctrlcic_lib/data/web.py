@@ -48,7 +48,14 @@ class Client:
         self._lock, self._local = threading.Lock(), threading.local()
         self._robots: dict[str, RobotFileParser] = {}
 
-    def get(self, url: str, max_bytes: int, parameters: Mapping[str, Any] | None = None) -> bytes:
+    def get(
+        self,
+        url: str,
+        max_bytes: int,
+        parameters: Mapping[str, Any] | None = None,
+        is_thumbnail: bool = False,
+    ) -> bytes:
+        """Wikimedia also answers 429 for a thumbnail that it cannot render. That is a refusal of one address."""
         if not url.lower().startswith(("http://", "https://")):
             raise InputError(f"{url!r:.200} is not an http or https address.")
         for attempt in range(ATTEMPTS):
@@ -58,16 +65,22 @@ class Client:
                 with self._session().get(url, params=parameters, stream=True, timeout=30) as response:
                     # MediaWiki reports an overloaded database with status 200.
                     is_lagged = response.headers.get("MediaWiki-API-Error") in ("maxlag", "ratelimited")
-                    is_told = response.status_code == 503 and "Retry-After" in response.headers
-                    if is_lagged or is_told or response.status_code == 429:
+                    status, is_timed = response.status_code, "Retry-After" in response.headers
+                    if (
+                        is_lagged
+                        or (status == 503 and is_timed)
+                        or (status == 429 and (is_timed or not is_thumbnail))
+                    ):
                         wait = _retry_after(response.headers.get("Retry-After", ""), backoff)
                         if wait > LONGEST_WAIT_SECONDS:
                             break
                         self._hold(wait)
-                    elif response.status_code >= 500 and attempt == 0:
+                        if is_thumbnail and attempt == ATTEMPTS - 1:
+                            raise Refused(url, status)
+                    elif (status == 429 or status >= 500) and attempt == 0:
                         self._hold(backoff)
-                    elif response.status_code != 200:
-                        raise Refused(url, response.status_code)
+                    elif status != 200:
+                        raise Refused(url, status)
                     else:
                         return self._body(response, max_bytes)
             except InputError:

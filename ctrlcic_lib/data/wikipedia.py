@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from ctrlcic_lib.data.web import Client
 
 SECONDS_BETWEEN_CALLS = 0.35  # One at a time, and under 200 a minute.
 _TITLES_PER_CALL = 20  # The API takes 50, but that many long titles would overflow an address.
+_WRONG_TITLE = ("missingtitle", "invalidtitle", "invalidcategory")
 
 
 class NoSuchPage(InputError):
@@ -47,7 +49,7 @@ class Wiki:
                 f"{self.api_url} did not answer in JSON. Give the address of api.php."
             ) from error
         if problem := answer.get("error"):
-            kind = NoSuchPage if problem.get("code") in ("missingtitle", "invalidtitle") else InputError
+            kind = NoSuchPage if problem.get("code") in _WRONG_TITLE else InputError
             raise kind(f"{self.api_url} says: {problem.get('info')} ({problem.get('code')})")
         if parameters["action"] not in answer:
             raise InputError(f"{self.api_url} did not answer as MediaWiki does. Give the address of api.php.")
@@ -63,9 +65,12 @@ class Wiki:
             continuation = answer["continue"]
 
     def articles_in(self, category: str) -> Iterator[str]:
-        title = category if category.lower().startswith("category:") else f"Category:{category}"
-        for part in self.query(list="categorymembers", cmtitle=title, cmnamespace=0, cmlimit="max"):
-            yield from (member["title"] for member in part["categorymembers"])
+        """Only the wiki knows whether what stands before a colon is its own word for "Category"."""
+        for title in [category] * (":" in category) + [f"Category:{category}"]:
+            with suppress(NoSuchPage):
+                for part in self.query(list="categorymembers", cmtitle=title, cmnamespace=0, cmlimit="max"):
+                    yield from (member["title"] for member in part["categorymembers"])
+                return
 
     def files(self, titles: list[str], width: int) -> dict[str, dict[str, Any]]:
         """Addresses, sizes and credits, under the titles as they were asked for."""

@@ -10,7 +10,7 @@ import pytest
 from ctrlcic_lib import Example, InputError, read_corpus
 from ctrlcic_lib.data import web
 from ctrlcic_lib.data.download import addresses_to_try, fetch_images
-from ctrlcic_lib.data.wikipedia import build_corpus
+from ctrlcic_lib.data.wikipedia import Wiki, build_corpus
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.cli import load_params
 from ctrlcic_lib.workspace.config import check_params
@@ -97,6 +97,24 @@ def test_retry_after_is_waited_for(server, png, tmp_path):
     assert time.monotonic() - start >= 1
 
 
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "0"}])
+def test_a_thumbnail_that_cannot_be_rendered_blocks_nothing(server, png, tmp_path, headers):
+    for name in ("X.png/500px-X.png", "Y.svg/500px-Y.svg.png"):
+        server.routes[f"{COMMONS}/thumb/a/ab/{name}"] = (429, headers, b"")
+    server.routes[f"{COMMONS}/a/ab/X.png"] = png()
+    urls = [f"{server.url}{COMMONS}/a/ab/{name}" for name in ("X.png", "Y.svg")]
+    path = fetch_images(examples_at(*urls), tmp_path, contact=CONTACT)
+    assert [example.id for example in read_corpus(path)] == ["0"] and "429" in reasons(path)["1"]
+
+
+def test_an_original_is_not_asked_of_the_thumbnail_host():
+    thumbnail = f"https://thumb.wikimedia.org{COMMONS}/thumb/a/ab/X.jpg/500px-X.jpg"
+    assert addresses_to_try(thumbnail, 500) == [
+        thumbnail,
+        f"https://upload.wikimedia.org{COMMONS}/a/ab/X.jpg",
+    ]
+
+
 def test_a_long_ban_stops_the_run_and_the_next_one_resumes(server, png, tmp_path):
     tomorrow = formatdate(time.time() + 86_400, usegmt=True)
     server.routes = {"/a": png(), "/b": in_turn((429, {"Retry-After": tomorrow}, b""), png())}
@@ -157,7 +175,12 @@ class FakeWiki:
         return self.members(query) if "list" in query else self.files(query)
 
     def members(self, query):
-        if query["cmtitle"] != "Category:Swimmers":
+        namespace, _, name = query["cmtitle"].partition(":")
+        if namespace not in ("Category", "Kategorie"):
+            return {
+                "error": {"code": "invalidcategory", "info": "The category name you entered is not valid."}
+            }
+        if name not in ("Swimmers", "Sea: Swimmers"):
             return {"query": {"categorymembers": []}}
         if query.get("cmcontinue") == "page|2":
             return {"query": {"categorymembers": [{"title": "Seal"}, {"title": "Whale"}]}}
@@ -184,6 +207,12 @@ class FakeWiki:
         }
         page = {"title": asked.replace("_", " "), "missing": True, "imageinfo": [information]}
         return {"query": {"normalized": [{"from": asked, "to": page["title"]}], "pages": [page]}}
+
+
+@pytest.mark.parametrize("category", ["Category:Swimmers", "Kategorie:Swimmers", "Sea: Swimmers"])
+def test_a_category_may_carry_the_wikis_own_prefix(server, png, category):
+    FakeWiki(server, png)
+    assert list(Wiki(f"{server.url}/w/api.php", CONTACT).articles_in(category)) == ["Otter", "Seal", "Whale"]
 
 
 def test_a_corpus_is_built_from_titles_and_a_category_and_resumes(server, png, tmp_path):
