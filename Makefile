@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 INSTALLED := .venv/.installed
 
 .PHONY: run test lab lint install
@@ -23,7 +28,7 @@ install: $(INSTALLED)
 
 # Cloning does not install a git filter, so set-up does. Its flags match those of `lint`.
 $(INSTALLED): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -f .venv/pyvenv.cfg || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -e ".[dev]"
 	if [ -e .git ]; then \
 		git config filter.nbstripout.clean "$(BIN)/python -m nbstripout --keep-id" && \

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, wait
@@ -29,9 +30,8 @@ class Timing:
 
 
 def measure(contender: Contender, *arguments: Any) -> Timing:
-    # A fork server imports the libraries once for all contenders.
-    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
-    context = multiprocessing.get_context(method)
+    # A fork server imports the libraries once for all contenders. On macOS that touches Metal, which no fork survives.
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     context.set_forkserver_preload(["transformers.modeling_utils", "transformers.generation.utils", "peft"])
     with ProcessPoolExecutor(1, context) as pool:
         process, peak = psutil.Process(pool.submit(_process_id).result()), 0

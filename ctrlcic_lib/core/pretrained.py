@@ -38,14 +38,26 @@ def _is_not_about_untied_head(record: logging.LogRecord) -> bool:
     return "so we will NOT tie them" not in record.getMessage()
 
 
-def load_pretrained(auto_class: Any, name: str) -> Any:
-    """A transformers model in fp32 and evaluation mode."""
+def load_pretrained(auto_class: Any, name: str, unused: tuple[str, ...] = ()) -> Any:
+    """A transformers model in fp32 and evaluation mode. Its checkpoint may lack only the parts named in `unused`."""
+    return load_with_gaps(auto_class, name, unused)[0]
+
+
+def load_with_gaps(auto_class: Any, name: str, unused: tuple[str, ...]) -> tuple[Any, set[str]]:
+    """The model, and those of the `unused` parts that it did lack, which transformers has filled at random."""
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()  # In a headless run it would be a widget that nobody sees.
     logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_head)
     with fetching(name):
-        return auto_class.from_pretrained(name, dtype=torch.float32).eval()
+        model, report = auto_class.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    gaps = {key: set(key.split(".")).intersection(unused) for key in report["missing_keys"]}
+    if missing := sorted(key for key, parts in gaps.items() if not parts):
+        raise InputError(
+            f"The checkpoint {name!r} lacks {len(missing)} weights of a {type(model).__name__}, such as "
+            f"{missing[0]}, and they would be random. Choose another model."
+        )
+    return model.eval(), set().union(*gaps.values())
 
 
 def revision_of(name: str) -> str | None:

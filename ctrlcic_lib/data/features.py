@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageOps
 
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.core.pretrained import fetching, load_with_gaps
 from ctrlcic_lib.data.image_cache import ImageCache
 from ctrlcic_lib.data.images import load_image
 
@@ -48,11 +48,19 @@ def _timm(name: str, device: torch.device) -> Encode:
 def _transformers(name: str, device: torch.device) -> Encode:
     from transformers import AutoImageProcessor, AutoModel
 
-    model = load_pretrained(AutoModel, name).to(device)
+    model, gaps = load_with_gaps(AutoModel, name, unused=("pooler", "mask_token"))
     with fetching(name):
         processor = AutoImageProcessor.from_pretrained(name)
-    tower = getattr(model, "get_image_features", model)  # A CLIP-like model has a text tower too.
-    return lambda images: tower(**processor(images, return_tensors="pt").to(device)).pooler_output.flatten(1)
+    tower = getattr(model.to(device), "get_image_features", model)  # A CLIP-like model has a text tower too.
+
+    def encode(images: list[Image.Image]) -> torch.Tensor:
+        output = tower(**processor(images, return_tensors="pt").to(device))
+        # A ViT that was saved as a classifier has no pooler. Its head reads the first token.
+        if "pooler" in gaps:
+            return output.last_hidden_state[:, 0]
+        return output.pooler_output.flatten(1)
+
+    return encode
 
 
 _LIBRARIES = {"open_clip": _open_clip, "timm": _timm, "transformers": _transformers}

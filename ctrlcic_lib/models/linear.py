@@ -1,5 +1,6 @@
 """Linear layers for decoding, where a CPU spends its time fetching weights and not multiplying them."""
 
+import platform
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ class DecodingLinear:
         self._is_packed = (
             self._weight.device.type == "cpu"
             and self._weight.numel() >= LEAST_WEIGHTS
+            and platform.machine().lower() in ("x86_64", "amd64")  # ARM Linux builds name these engines too.
             and torch.backends.quantized.engine in ("x86", "fbgemm")
             and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
         )

@@ -1,4 +1,4 @@
-"""Any decoder-only image-text-to-text model, split so that the picture is encoded once."""
+"""Any decoder-only model, with or without vision, split so that a picture is encoded once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,38 +30,44 @@ class _Captured(Exception):
 class VisionLanguageNetwork(Trainable):
     def __init__(self, backbone: str, lora_rank: int | None) -> None:
         """`lora_rank` None leaves the model as published."""
-        from transformers import AutoModelForImageTextToText, AutoProcessor
+        import transformers as hf
 
         super().__init__()
         self.backbone, self._adapter_is_on = backbone, True
         self._set_aside: dict[Any, Any] = {}  # Once the adapter is merged: each layer's other function.
-        self.model = load_pretrained(AutoModelForImageTextToText, backbone)
-        if self.model.config.get_text_config().is_encoder_decoder:
-            raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
         with fetching(backbone):
-            self.processor = AutoProcessor.from_pretrained(backbone)
-        images = self.processor.image_processor
-        if getattr(images, "do_image_splitting", False):  # One tile, where the default is up to 17.
+            config = hf.AutoConfig.from_pretrained(backbone)
+        if config.get_text_config().is_encoder_decoder:
+            raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
+        self.has_vision = type(config) in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        self.model = load_pretrained(
+            hf.AutoModelForImageTextToText if self.has_vision else hf.AutoModelForCausalLM, backbone
+        )
+        with fetching(backbone):
+            self.processor = (hf.AutoProcessor if self.has_vision else hf.AutoTokenizer).from_pretrained(
+                backbone
+            )
+        images = getattr(self.processor, "image_processor", None)
+        if images and getattr(
+            images, "do_image_splitting", False
+        ):  # One tile, where the default is up to 17.
             images.do_image_splitting, images.size = False, type(images.size)(**dict(images.max_image_size))
-        self.vocabulary = Vocabulary(self.processor.tokenizer)
+        self._tokenizer = self.processor.tokenizer if self.has_vision else self.processor
+        self.vocabulary = Vocabulary(self._tokenizer)
         self._read_template()
         if lora_rank is not None:
             add_lora(self.model, self.model.get_decoder(), lora_rank)
 
     def _read_template(self) -> None:
         """Find the text around a user's turn, so that users' own words never pass through the template."""
-        tokenizer = self.processor.tokenizer
+        tokenizer = self._tokenizer
         self._openings, closing, ending = dict.fromkeys((True, False), "Question:\n"), "\nAnswer:", ""
         if getattr(self.processor, "chat_template", None):
-            for with_image in (True, False):
-                user = {
-                    "role": "user",
-                    "content": [{"type": "image"}] * with_image + [{"type": "text", "text": _TEXT}],
-                }
-                answer = {"role": "assistant", "content": [{"type": "text", "text": _ANSWER}]}
-                self._openings[with_image], rest = self.processor.apply_chat_template([user, answer]).split(
-                    _TEXT
-                )
+            for with_image in {False, self.has_vision}:
+                turns = [self._turn("user", _TEXT, with_image), self._turn("assistant", _ANSWER, False)]
+                self._openings[with_image], rest = self.processor.apply_chat_template(
+                    turns, tokenize=False
+                ).split(_TEXT)
             closing, ending = rest.split(_ANSWER)
         self.answer_space = " " if not closing.endswith("\n") else ""
         self._closing = tokenizer.encode(closing.rstrip(" "), add_special_tokens=False)
@@ -71,6 +77,10 @@ class VisionLanguageNetwork(Trainable):
             if token in self.vocabulary.special
         ]
         self.end: int = (markers or [tokenizer.eos_token_id])[0]
+
+    def _turn(self, role: str, text: str, with_image: bool) -> dict[str, Any]:
+        parts = [{"type": "image"}] * with_image + [{"type": "text", "text": text}]
+        return {"role": role, "content": parts if self.has_vision else text}
 
     @property
     def device(self) -> torch.device:
@@ -166,11 +176,14 @@ class VisionLanguageNetwork(Trainable):
         return {"loss": torch.cat(losses).mean()}
 
     def _language_inputs(self, image: Image | None) -> dict[str, Any]:
-        tokenizer, text = self.processor.tokenizer, self._openings[image is not None]
+        tokenizer, text = self._tokenizer, self._openings[image is not None]
         has_start = bool(tokenizer.bos_token) and text.startswith(tokenizer.bos_token)
         if image is None:
             tokens = tokenizer.encode(text, add_special_tokens=not has_start) or [self.end]
             return {"input_ids": torch.tensor([tokens], device=self.device)}
+
+        if not self.has_vision:
+            raise InputError(f"{self.backbone} reads no pictures. Load it as 'text_only:{self.backbone}'.")
 
         def compute() -> dict[str, Any]:
             inputs = self.processor(
