@@ -55,6 +55,27 @@ def test_a_bad_field_is_named(fields):
         cc.Example(**fields)
 
 
+@pytest.mark.parametrize(
+    ("typed", "written"),
+    [
+        ("Gen\u00e8ve", "Gene\u0300ve"),
+        ("gene\u0300ve", "Gen\u00e8ve"),
+        ("\ud55c", "\u1112\u1161\u11ab"),
+        ("l'eau 1914-18", "l’eau\xa01914–18"),
+        ("Seeufer", "See\xadufer"),
+    ],
+)
+def test_a_highlight_is_found_in_text_that_looks_the_same(typed, written):
+    assert cc.Example(section_text=f"At {written}.").locate(typed) == [(3, 3 + len(written))]
+
+
+def test_an_example_keeps_the_stated_limits():
+    assert cc.Example(section_text="a" * 1_000_000, captions=["a" * 20_000]).captions
+    for fields in ({"section_text": "a" * 1_000_001}, {"other_captions": ["a", "a" * 20_001]}):
+        with pytest.raises(cc.InputError, match="over the limit"):
+            cc.Example(**fields)
+
+
 def test_sentences_survive_abbreviations_and_never_cut_a_highlight():
     text = "Dr. J. Smith sailed c. 1900. He met Yahoo! Japan.\n狗跑了。猫睡了。"
     expected = ["Dr. J. Smith sailed c. 1900.", "He met Yahoo!", "Japan.", "狗跑了。", "猫睡了。"]

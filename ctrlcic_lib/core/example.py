@@ -1,5 +1,6 @@
 """One image with its context, and highlights in that context."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -13,6 +14,25 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.text import Span, one_line, word_spans
 
 Highlight = str | Sequence[int]
+MAX_CAPTION_CHARACTERS = 20_000
+MAX_TEXT_CHARACTERS = 1_000_000
+# What a keyboard gives, with what a word processor makes of it.
+_LOOKALIKES = ("'’‘ʼ", '"“”„', "-‐‑–—−")
+
+
+def check_length(name: str, text: str, limit: int) -> None:
+    if len(text) > limit:
+        raise InputError(f"{name} has {len(text):,} characters, over the limit of {limit:,}. Shorten it.")
+
+
+def _any_spelling(word: str) -> str:
+    """A pattern for all that looks like `word`: composed or not, with any quotes and unseen marks."""
+    letters = []
+    for letter in regex.findall(r"\X", regex.sub(r"\p{Cf}", "", word) or word):
+        forms = {letter, unicodedata.normalize("NFC", letter), unicodedata.normalize("NFD", letter)}
+        forms.update(*(group for group in _LOOKALIKES if letter in group))
+        letters.append(f"(?:{'|'.join(map(regex.escape, sorted(forms)))})")
+    return r"\p{Cf}*".join(letters)
 
 
 @dataclass
@@ -36,10 +56,12 @@ class Example:
         for name in ("section_text", "page_title", "section_title", "id"):
             if not isinstance(getattr(self, name), str):
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give a string.")
+            check_length(name, getattr(self, name), MAX_TEXT_CHARACTERS)
         for name in ("captions", "other_captions"):
             texts = getattr(self, name)
             if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
                 raise InputError(f"{name} is {texts!r}. Give a list of strings.")
+            check_length(name, max(texts, key=len, default=""), MAX_CAPTION_CHARACTERS)
         if self.split not in (None, "train", "val", "test"):
             raise InputError(f"split is {self.split!r}. Use 'train', 'val' or 'test'.")
         if not isinstance(self.highlight_sets, list | tuple):
@@ -70,11 +92,12 @@ class Example:
     def _find(self, phrase: str) -> Span:
         if not phrase.strip():
             raise InputError(f"The highlight {phrase!r} is empty. Give a phrase from section_text.")
-        pattern = r"\s+".join(map(regex.escape, phrase.split()))
-        # "art" means the word, not the middle of "party", where the text has both.
-        for attempt in (rf"(?<!\w){pattern}(?!\w)", pattern, rf"(?i)(?<!\w){pattern}(?!\w)"):
-            if match := regex.search(attempt, self.section_text):
-                return Span(*match.span())
+        for spelled in (regex.escape, _any_spelling):
+            pattern = r"\s+".join(map(spelled, phrase.split()))
+            # "art" means the word, not the middle of "party", where the text has both.
+            for attempt in (rf"(?<!\w){pattern}(?!\w)", pattern, rf"(?i)(?<!\w){pattern}(?!\w)"):
+                if match := regex.search(attempt, self.section_text):
+                    return Span(*match.span())
         raise InputError(f"The highlight {phrase!r} is not in section_text. {self._nearest(phrase)}")
 
     def _nearest(self, phrase: str) -> str:

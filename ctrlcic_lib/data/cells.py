@@ -5,12 +5,19 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import check_length
 from ctrlcic_lib.core.text import mentions
 
-_LIST = re.compile(r"""\s*\[\s*(?:["'\[].*["'\]]\s*,?\s*)?\]\s*""", re.DOTALL)
+_LIST = re.compile(r"\s*\[.*\]\s*", re.DOTALL)
+# NumPy prints no commas between items, and wraps inner ones in the names of their types.
+_NUMPY_PIECE = re.compile(
+    r"""(?P<item>'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\d+|None|[\])])(?P<gap>\s*(?=['"\[(\w]))?"""
+    r"|(?:array|list|np\.\w+)(?=\()|,\s*dtype=[^)]*"
+)
 
 
 def is_blank(cell: Any) -> bool:
@@ -25,19 +32,26 @@ def as_text(name: str, cell: Any, limit: int) -> str:
     if isinstance(cell, list | tuple | dict | bytes):
         raise InputError(f"{name} is {cell!r:.80}. Give text.")
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-    if len(text) > limit:
-        raise InputError(f"{name} has {len(text):,} characters, over the limit of {limit:,}. Shorten it.")
+    check_length(name, text, limit)
     return text
 
 
+def _printed_list(text: str) -> Any:
+    def as_python(piece: re.Match[str]) -> str:
+        return (piece["item"] or "") + "," * (piece["gap"] is not None)
+
+    return ast.literal_eval(_NUMPY_PIECE.sub(as_python, text))
+
+
 def as_list(cell: Any) -> list[Any]:
-    """A list, also one that JSON or pandas wrote into a cell. Any other value is a list of one."""
+    """A list, also one that JSON, Python or NumPy wrote into a cell. Any other value is a list of one."""
     if isinstance(cell, str) and len(cell) < 1_000_000 and _LIST.fullmatch(cell):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return list(parse(cell.strip()))
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
+        for parse in (json.loads, _printed_list):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                items = parse(cell.strip())
+                is_text = any(isinstance(item, str | list | tuple | dict) for item in items)
+                if isinstance(items, list) and (is_text or not items):  # A caption may be [1995].
+                    return items
     if isinstance(cell, list | tuple):
         return list(cell)
     return [] if is_blank(cell) else [cell]

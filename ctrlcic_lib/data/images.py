@@ -5,15 +5,22 @@ import io
 import struct
 from pathlib import Path, PurePosixPath
 
+import pillow_heif
 from PIL import ExifTags, Image
 
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.data import limits
+from ctrlcic_lib.data import deep_images, limits
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jfif", ".ppm")
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif", ".jfif", ".ppm"),
+    *(".heic", ".heif", ".hif", ".jpe", ".pgm", ".pbm"),
+)
 # Pillow knows more formats, but opens some of them by running other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
+_DAMAGE = (
+    *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError),
+    *(struct.error, Image.DecompressionBombError),
+)
 _TURN_FOR_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -25,20 +32,23 @@ _TURN_FOR_ORIENTATION = {
 }
 
 
+pillow_heif.register_heif_opener()
+
+
 def load_image(source: str | Path | bytes | Image.Image) -> Image.Image:
-    """An upright 8-bit RGB image, with transparency laid on white. An animated file gives its first frame."""
+    """An upright 8-bit RGB image, with transparency filled in. An animated file gives its first frame."""
     if not isinstance(source, str | Path | bytes | Image.Image):
         raise InputError(f"The image is {source!r:.80}. Give a path or a PIL image.")
     name = f"the image {source}" if isinstance(source, str | Path) else "the image"
     try:
         if isinstance(source, Image.Image):
             return _upright_rgb(source)
-        with Image.open(_checked_file(source), formats=_FORMATS) as image:
-            return _upright_rgb(image)
+        with Image.open(file := _checked_file(source), formats=_FORMATS) as image:
+            return _upright_rgb(image, file)
     except Image.UnidentifiedImageError as error:
         raise InputError(
             f"Cannot read {name}: it is damaged or is none of {', '.join(_FORMATS)}. "
-            "Convert SVG, HEIC and other formats to PNG or JPEG."
+            "Convert SVG and other formats to PNG or JPEG."
         ) from error
     except _DAMAGE as error:
         raise InputError(f"Cannot read {name}: {error}") from error
@@ -57,18 +67,21 @@ def _checked_file(source: str | Path | bytes) -> Path | io.BytesIO:
     return path
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def _upright_rgb(image: Image.Image, file: Path | io.BytesIO | None = None) -> Image.Image:
     if not 0 < image.width * image.height <= limits.MAX_PIXELS:
         raise InputError(
             f"it has {image.width} x {image.height} pixels. Resize it to between 1 and {limits.MAX_PIXELS:,}."
         )
+    is_deep_colour = file is not None and deep_images.is_deep_colour(image)
     image.load()  # Only this notices a file that is cut short.
     turn = _turn(image)
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bit(image)
+    if file is not None and is_deep_colour:
+        image = deep_images.colour(file)
+    elif image.mode.startswith(("I", "F")):
+        image = deep_images.grey(image)
     if image.has_transparency_data:
         layer = image.convert("RGBA")
-        upright = Image.new("RGB", image.size, "white")
+        upright = Image.new("RGB", image.size, _ground(layer))
         upright.paste(layer, mask=layer)
     else:
         upright = image.convert("RGB")
@@ -84,16 +97,12 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255. Sensors often fill only 10 or 12 of the 16 bits."""
-    import numpy as np
-
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-    values -= min(values.min(), 0)
-    brightest = float(values.max())
-    whites = (1, 255, 1023, 4095, 65535) if image.mode == "F" else (255, 1023, 4095, 65535)
-    white = next((white for white in whites if brightest <= white), brightest)
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+def _ground(layer: Image.Image) -> str:
+    """White, unless the drawing is mostly white itself and has no dark lines to show it."""
+    levels = layer.convert("L").histogram(mask=layer.getchannel("A"))
+    return (
+        "black" if sum(levels[224:]) > sum(levels) / 2 and sum(levels[:64]) < sum(levels) / 100 else "white"
+    )
 
 
 def image_bytes(image: str | Path | Image.Image | None) -> bytes | None:

@@ -7,7 +7,6 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.files import UNREADABLE
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
 from ctrlcic_lib.data.options import Options
@@ -28,6 +27,10 @@ class Unread(Skipped):
     """Something that was passed over and is no bad record, so it does not stop a strict read."""
 
 
+class Unused(Unread):
+    """A file in the corpus's folder. It is listed unless a record before it has named it as its picture."""
+
+
 class Row(NamedTuple):
     """An unchecked record.
 
@@ -40,6 +43,7 @@ class Row(NamedTuple):
     cells: dict[str, Any]
     folders: tuple[str, ...] = ()
     split: str | None = None
+    image_path: str | None = None  # Readers leave it to be found.
 
 
 Rows = Iterator[Row | Skipped]
@@ -92,21 +96,3 @@ def separate_image_folders(path: Path, options: Options) -> tuple[str, ...]:
 def _holds_images(folder: str) -> bool:
     with os.scandir(folder) as entries:
         return any(entry.name.lower().endswith(IMAGE_SUFFIXES) for entry in entries)
-
-
-def find_image(name: str, folders: Sequence[str]) -> str:
-    """The absolute path of an image named in any system's style, with or without its extension."""
-    name = name.replace("\\", "/")
-    names = [os.path.expanduser(name)]
-    if name.startswith("/") or name[1:3] == ":/":  # Written on another machine, perhaps.
-        names.append(name.rpartition("/")[2])
-    suffixes = ("",) if name.lower().endswith(IMAGE_SUFFIXES) else ("", *IMAGE_SUFFIXES)
-    for path in (
-        os.path.join(folder, n + suffix) for n in names for suffix in suffixes for folder in folders
-    ):
-        if os.path.isfile(path):
-            return os.path.realpath(path) if ".." in path else os.path.abspath(path)
-    raise InputError(
-        f"The image {name!r:.200} is not in {folders[0]}. "
-        "Give its folder as images=, or images=False to read the text alone."
-    )

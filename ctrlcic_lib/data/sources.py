@@ -2,27 +2,19 @@
 
 import glob
 import os
-import re
 from collections.abc import Callable
-from dataclasses import replace
-from importlib.metadata import distribution
 from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ctrlcic_lib.core.errors import InputError, did_you_mean
-from ctrlcic_lib.data.files import suffix_of
+from ctrlcic_lib.data.folders import corpus_files, files_under, left_over
+from ctrlcic_lib.data.image_paths import SAMPLE_FOLDER
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.readers import READERS, image_files, in_memory
+from ctrlcic_lib.data.readers import READERS, format_of, in_memory
 from ctrlcic_lib.data.rows import Row, Rows
 from ctrlcic_lib.data.splits import SPLIT_WORD, split_named_in
-
-_INDEX_FILE = re.compile(r"(metadata|examples)\.(jsonl|csv|parquet)(\.gz)?|captions\.txt", re.IGNORECASE)
-_NOT_DATA = re.compile(
-    r"(readme|license|source|classes)(\.\w+)?|(state|dataset_(info|infos|dict))\.json|cache-\w+\.arrow",
-    re.IGNORECASE,
-)
 
 
 def rows_of(source: Any, format: str | None, options: Options) -> Rows:
@@ -33,9 +25,7 @@ def rows_of(source: Any, format: str | None, options: Options) -> Rows:
     if in_memory.claims(source):
         return in_memory.read(source, options)
     if isinstance(source, str) and source == "sample":
-        if options.images is None:
-            options = replace(options, images=str(distribution("scikit-image").locate_file("skimage/data")))
-        source = Path(__file__).with_name("sample.jsonl")
+        source = SAMPLE_FOLDER / "examples.jsonl"
     names = source if isinstance(source, list | tuple) else [source]
     paths = list(dict.fromkeys(path for name in names for path in _paths(name)))
     return chain.from_iterable(
@@ -63,7 +53,7 @@ def _rows_of_paths(paths: list[Path], format: str | None, options: Options) -> R
     if paths[0].is_dir():
         yield from _rows_of_folder(paths[0], format, options)
         return
-    formats = {path: format or _format_of(path, options) for path in paths}
+    formats = {path: format or format_of(path, options) for path in paths}
     if "ctrl-cic" in formats.values():  # Its CSV points into the other files.
         formats = dict.fromkeys(paths, "ctrl-cic")
     for name, group in groupby(paths, formats.get):
@@ -82,58 +72,17 @@ def _with_splits(rows: Rows, name_of: Callable[[str], str]) -> Rows:
         yield from (row._replace(split=split) if split and isinstance(row, Row) else row for row in group)
 
 
-def _format_of(path: Path, options: Options) -> str | None:
-    return next((name for name, reader in READERS.items() if reader.claims(path, options)), None)
-
-
 def _rows_of_folder(folder: Path, format: str | None, options: Options) -> Rows:
     """Subfolders such as train/ and test/ give their split to the records below them."""
     if (folder / "feature.bin").exists():
         raise InputError(
             f"{folder} holds features, not captions. Open it with ctrlcic_lib.data.bigfile.BigFile."
         )
-    rows = _rows_of_paths(_corpus_files(folder, format, options), format, options)
+    files = list(files_under(folder))
+    read = corpus_files(folder, files, format, options)
+    rows = _rows_of_paths(read, format, options)
     depth = len(folder.parts)
     yield from _with_splits(
         rows, lambda file: " ".join(filter(SPLIT_WORD.fullmatch, Path(file).parts[depth:-1]))
     )
-
-
-def _corpus_files(folder: Path, format: str | None, options: Options) -> list[Path]:
-    files: list[Path] = []
-    for parent, children, names in os.walk(folder):
-        children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
-        wanted = (
-            name for name in names if not name.startswith((".", "~$")) and not _NOT_DATA.fullmatch(name)
-        )
-        files += filter(Path.is_file, (Path(parent, name) for name in sorted(wanted)))
-    if format is not None:
-        files = [path for path in files if READERS[format].claims(path, options)]
-    else:
-        files = _likeliest_files(folder, files, options)
-    if not files:
-        raise InputError(f"{folder} holds no {format or 'corpus'} files. docs/data.md lists the formats.")
-    return files
-
-
-def _likeliest_files(folder: Path, files: list[Path], options: Options) -> list[Path]:
-    if indexes := [path for path in files if _INDEX_FILE.fullmatch(path.name)]:
-        return indexes
-    images = [path for path in files if image_files.claims(path, options)]
-    if any(map(image_files.caption_file, images)):
-        return images
-    formats = {path: _format_of(path, options) for path in files if not image_files.claims(path, options)}
-    pages = [path for path, name in formats.items() if name == "pages"]
-    tables = [
-        path
-        for path, name in formats.items()
-        if name not in (None, "pages") and (name, suffix_of(path)) != ("csv", ".txt")
-    ]
-    # Shards and splits of one corpus differ only in numbers and split names.
-    kinds = {re.sub(r"-[0-9a-f]{16}|\d+", "", SPLIT_WORD.sub("", path.name)) for path in tables}
-    if len(kinds) + bool(pages) > 1:
-        names = [str(path.relative_to(folder)) for path in (*tables[:12], *pages[:2])]
-        raise InputError(
-            f"{folder} holds several corpora: {names}. Name the files that you want, or give format=."
-        )
-    return tables or pages or images
+    yield from left_over(files, read, options)

@@ -2,51 +2,44 @@
 
 import mmap
 import tempfile
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import pyarrow as pa
+from tqdm.auto import tqdm
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.records import Record
 from ctrlcic_lib.data.rows import Skipped, Unread
 
-_SCHEMA = pa.schema([(name, pa.binary() if name == "content" else pa.string()) for name in Record._fields])
-_BATCH_BYTES = 2**20
-_REPORT_SECONDS = 30
+_SCHEMA = pa.schema(
+    [(name, pa.large_binary() if name == "content" else pa.string()) for name in Record._fields]
+)
+_BATCH_ROWS = 256
+_QUIET_SECONDS = 10
 
 
 def store(records: Iterable[Record | Skipped], options: Options) -> tuple[pa.Table, list[Skipped]]:
     """The file has no name, so nothing can go stale and nothing is left behind."""
     skipped: list[Skipped] = []
-    batch: list[Record] = []
-    count, batch_bytes, reported_at = 0, 0, time.monotonic()
+
+    def usable() -> Iterator[Record]:
+        for record in tqdm(
+            records, "Reading the corpus", unit=" records", delay=_QUIET_SECONDS, mininterval=2
+        ):
+            if isinstance(record, Record):
+                yield record
+            elif options.strict and not isinstance(record, Unread):
+                raise InputError(f"{record} (strict=False skips such records.)")
+            else:
+                skipped.append(record)
+
+    wanted = islice(usable(), options.limit)
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_file(file, _SCHEMA) as writer:
-            for record in records:
-                if isinstance(record, Skipped):
-                    if options.strict and not isinstance(record, Unread):
-                        raise InputError(f"{record} (strict=False skips such records.)")
-                    skipped.append(record)
-                    continue
-                batch.append(record)
-                count, batch_bytes = count + 1, batch_bytes + len(record.content)
-                if count == options.limit:
-                    break
-                if batch_bytes >= _BATCH_BYTES:
-                    _flush(writer, batch)
-                    batch_bytes = 0
-                if time.monotonic() - reported_at > _REPORT_SECONDS:
-                    print(f"Reading the corpus: {count:,} examples, {len(skipped):,} skipped", flush=True)
-                    reported_at = time.monotonic()
-            _flush(writer, batch)
+            while batch := [record._asdict() for record in islice(wanted, _BATCH_ROWS)]:
+                writer.write_batch(pa.RecordBatch.from_pylist(batch, _SCHEMA))
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     return pa.ipc.open_file(pa.py_buffer(mapped)).read_all(), skipped
-
-
-def _flush(writer: pa.ipc.RecordBatchFileWriter, batch: list[Record]) -> None:
-    if batch:
-        writer.write_batch(pa.record_batch(list(map(list, zip(*batch, strict=True))), schema=_SCHEMA))
-        batch.clear()

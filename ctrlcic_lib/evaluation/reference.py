@@ -1,6 +1,6 @@
 """BLEU, ROUGE-L, CIDEr and METEOR, as COCO computes them and as table 6 of Ctrl-CIC does. No Java is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from functools import cache, partial
 from typing import Any
 
@@ -95,8 +95,21 @@ def meteor_variant(references: References) -> str:
 
 
 def _checked(candidates: Any, references: Any) -> tuple[list[str], list[list[str]]]:
-    if isinstance(candidates, str | dict) or not all(isinstance(text, str) for text in candidates):
+    def is_list(items: Any) -> bool:
+        """A mapping or a table would be read as its keys."""
+        return (
+            isinstance(items, Sized)
+            and not isinstance(items, str | Mapping)
+            and not hasattr(items, "columns")
+        )
+
+    if not is_list(candidates) or not all(isinstance(text, str) for text in candidates):
         raise InputError("candidates must be a list of strings, one for each image.")
+    if not is_list(references):
+        raise InputError(
+            f"references is a {type(references).__name__}. Give a list of lists of strings in the candidates' "
+            "order, such as [references[id] for id in ids]."
+        )
     if len(candidates) != len(references) or not len(candidates):
         raise InputError(
             f"There are {len(candidates)} candidates and {len(references)} lists of references. "
@@ -104,11 +117,7 @@ def _checked(candidates: Any, references: Any) -> tuple[list[str], list[list[str
         )
     lists = [[truths] if isinstance(truths, str) else truths for truths in references]
     for index, truths in enumerate(lists):
-        if (
-            not hasattr(truths, "__len__")
-            or not len(truths)
-            or not all(isinstance(text, str) for text in truths)
-        ):
+        if not is_list(truths) or not len(truths) or not all(isinstance(text, str) for text in truths):
             raise InputError(f"references[{index}] is {truths!r}. Give a list of one or more strings.")
     return _apply(one_line, candidates, lists)
 

@@ -16,6 +16,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.data.export import relative_image
+from ctrlcic_lib.data.image_paths import moved
 from ctrlcic_lib.data.images import image_bytes
 from ctrlcic_lib.evaluation.edits import Edit
 
@@ -59,7 +60,7 @@ class StudyLog:
 
     def example(self, id_: str) -> Example:
         record = json.loads(self.rows("SELECT record FROM examples WHERE id = ?", id_)[0]["record"])
-        image = record["image"] and str((self.path.parent.resolve() / record["image"]).resolve())
+        image = record["image"] and moved(str((self.path.parent.resolve() / record["image"]).resolve()))
         return Example(**record | {"image": image})
 
     def check(self, example: Example) -> None:

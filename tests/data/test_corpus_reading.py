@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from ctrlcic_lib import InputError, read_corpus
-from ctrlcic_lib.data import image_hashes, limits
+from ctrlcic_lib.data import image_hashes, limits, store
 from ctrlcic_lib.data.leaks import find_leaks
 
 pytestmark = pytest.mark.filterwarnings("ignore:Skipped")
@@ -39,8 +39,9 @@ def test_reading_loads_no_torch_and_importing_loads_no_arrow():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_a_corpus_is_a_sequence_across_batches(write):
-    records = [{"id": n, "captions": ["x"], "section_text": "word " * 20_000} for n in range(30)]
+def test_a_corpus_is_a_sequence_across_batches(write, monkeypatch):
+    monkeypatch.setattr(store, "_BATCH_ROWS", 8)
+    records = [{"id": n, "captions": ["x"]} for n in range(30)]
     for record in records:
         record["split"] = ["restval", "Validation", "test"][record["id"] % 3]
     corpus = read_corpus(write("c.jsonl", records))

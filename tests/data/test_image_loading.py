@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -48,6 +50,58 @@ def test_transparency_is_laid_on_white(mode):
 def test_deep_grey_keeps_its_levels(white, kind):
     ramp = Image.fromarray(np.linspace(0, white, 256).astype(kind)[None])
     assert np.asarray(load_image(saved(ramp, "TIFF")))[0, :, 0].tolist() == list(range(256))
+
+
+def tiff(samples, order="<", bits=16, photometric=2, compressed=False):
+    """One row of `samples` [pixel, channel], which Pillow cannot write."""
+    content = samples.astype(f"{order}u2").tobytes()
+    if bits == 12:
+        content = bytes.fromhex("".join(f"{value:03x}" for value in samples.flat))
+    content = zlib.compress(content) if compressed else content
+    tags = {256: len(samples), 257: 1, 258: bits, 259: 8 if compressed else 1, 262: photometric, 273: 8}
+    tags |= {277: samples.shape[1], 278: 1, 279: len(content)}
+    entries = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in tags.items())
+    header = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(content))
+    return header + content + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(("white", "photometric"), [(4095, 2), (16383, 2), (65535, 2), (65535, 0), (4095, 0)])
+def test_a_deep_tiff_keeps_its_levels_and_its_direction(order, compressed, white, photometric):
+    ramp = np.linspace(*((0, white) if photometric else (white, 0)), 256).round()[:, None]
+    content = tiff(ramp.repeat(3 if photometric else 1, 1), order, 16, photometric, compressed)
+    assert np.asarray(load_image(content))[0].tolist() == [[level] * 3 for level in range(256)]
+
+
+def test_a_packed_12_bit_tiff_is_scaled_by_its_depth():
+    content = tiff(np.array([[0], [819]]), bits=12, photometric=1)
+    assert np.asarray(load_image(content))[0, :, 0].tolist() == [0, 51]
+
+
+def test_a_12_bit_colour_png_keeps_its_levels():
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    pixels = zlib.compress(b"\0" + struct.pack(">3H", 4095, 819, 0))
+    chunks = [b"IHDR" + struct.pack(">IIBB3x", 1, 1, 16, 2), b"IDAT" + pixels, b"IEND"]
+    assert load_image(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))).getpixel((0, 0)) == (255, 51, 0)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_white_drawing_is_laid_on_black(mode):
+    art = Image.new("RGBA", (2, 1), (255, 255, 255, 0))
+    art.putpixel((0, 0), (255, 255, 255, 255))
+    assert np.asarray(load_image(saved(art.convert(mode), "PNG"))).tolist() == [[[255, 255, 255], [0, 0, 0]]]
+
+
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "a.heif"])
+def test_a_phones_picture_is_read_upright(write, name):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    content = saved(Image.new("RGB", (128, 64), "red"), "HEIF", exif=exif.tobytes())
+    image = load_image(read_corpus(write(name, content).parent, strict=True)[0].image)
+    assert image.size == (64, 128) and image.getpixel((0, 0)) == pytest.approx((255, 0, 0), abs=8)
 
 
 def test_cmyk_red_is_red():

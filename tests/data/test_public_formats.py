@@ -8,7 +8,7 @@ import pytest
 from ctrlcic_lib import InputError, read_corpus
 from ctrlcic_lib.data.bigfile import BigFile
 
-pytestmark = pytest.mark.filterwarnings("ignore:Skipped", "ignore:No images lie")
+pytestmark = pytest.mark.filterwarnings("ignore:Skipped", "ignore:No images lie", "ignore:The text beside")
 
 
 def test_coco_captions_find_their_images_in_the_official_layout(write, png):

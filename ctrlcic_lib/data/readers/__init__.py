@@ -1,7 +1,9 @@
 """One module for each format, with `claims(path, options) -> bool` and `read(paths, options) -> Rows`."""
 
+from pathlib import Path
 from types import ModuleType
 
+from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers import (
     arrow_files,
     authors,
@@ -30,3 +32,7 @@ READERS: dict[str, ModuleType] = {
     "pages": pages,
     "images": image_files,
 }
+
+
+def format_of(path: Path, options: Options) -> str | None:
+    return next((name for name, reader in READERS.items() if reader.claims(path, options)), None)

@@ -8,9 +8,16 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ctrlcic_lib.data import limits
-from ctrlcic_lib.data.files import numbered_lines, suffix_of, too_long
+from ctrlcic_lib.data.columns import is_known
+from ctrlcic_lib.data.files import first_lines, numbered_lines, suffix_of, too_long
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.readers.table_rows import HEADER_SEARCH_ROWS, has_header, header_position, named_rows
+from ctrlcic_lib.data.readers.table_rows import (
+    HEADER_SEARCH_ROWS,
+    has_header,
+    header_position,
+    named_rows,
+    rows_above,
+)
 from ctrlcic_lib.data.rows import Rows, Skipped, each_file, image_folders
 
 _DELIMITERS = ",;\t|"
@@ -20,28 +27,54 @@ def claims(path: Path, options: Options) -> bool:
     return suffix_of(path) in (".csv", ".tsv", ".txt")
 
 
+def is_table(path: Path, options: Options) -> bool:
+    """Whether a .txt file is a table, as Excel's "Unicode Text" is, and not a note."""
+    for line in first_lines(path, options.encoding):
+        known, delimiter = _division(line, options)
+        if known > 1 or ("\t" in line and not has_header(options)) or (known and delimiter == "\t"):
+            return True
+    return False
+
+
 @each_file
 def read(path: Path, options: Options) -> Rows:
     file, lines = str(path), numbered_lines(path, options.encoding)
-    header, delimiter = None, "\t" if suffix_of(path) == ".tsv" else ","
+    opening = list(islice(lines, HEADER_SEARCH_ROWS))
+    texts = [(line or "")[:20_000] for _, line in opening]
+    header, first = None, next(filter(str.strip, texts), "")
     if has_header(options):
-        opening = list(islice(lines, HEADER_SEARCH_ROWS))
-        texts = [(line or "")[:20_000] for _, line in opening]
         position = header_position([re.split(f"[{_DELIMITERS}]", text) for text in texts], options)
-        # Only the header is sniffed, because captions are full of commas and quotes.
-        try:
-            delimiter = csv.Sniffer().sniff(texts[position].replace('"', ""), _DELIMITERS).delimiter
-        except csv.Error:
-            delimiter = "\0"  # One column, so no character divides a row.
-        header = next(csv.reader([texts[position]], delimiter=delimiter, skipinitialspace=True))
-        lines = chain(opening[position + 1 :], lines)
-    yield from named_rows(file, header, _split_rows(file, lines, delimiter), image_folders(path, options))
+        delimiter = _division(texts[position], options)[1]
+        *above, header = (_cells(text, delimiter) for text in texts[: position + 1])
+        yield from rows_above(file, above, header)
+        opening = opening[position + 1 :]
+    else:
+        delimiter = (
+            "\t" if suffix_of(path) == ".tsv" or (suffix_of(path) == ".txt" and "\t" in first) else ","
+        )
+    rows = _split_rows(file, chain(opening, lines), delimiter, len(header or first.split(delimiter)))
+    yield from named_rows(file, header, rows, image_folders(path, options))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _division(header: str, options: Options) -> tuple[int, str]:
+    """The delimiter that reveals the most known names, after their number. NUL stands for one column."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        names = _cells(header, delimiter)
+        return sum(is_known(name, options.columns) for name in names), len(names)
+
+    best = max("\0" + _DELIMITERS, key=merit)
+    return merit(best)[0], best
 
 
 def _split_rows(
-    file: str, lines: Iterable[tuple[int, str | None]], delimiter: str
+    file: str, lines: Iterable[tuple[int, str | None]], delimiter: str, width: int
 ) -> Iterator[tuple[int, list[str]] | Skipped]:
-    """A stray quote costs one line: the lines that it swallowed are read again."""
+    """A stray quote costs one line at most: the lines that it swallowed are read again."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_SIZE))
     unread = iter(lines)
     given_back: deque[tuple[int, str | None]] = deque()
@@ -56,14 +89,25 @@ def _split_rows(
                 raise csv.Error(too_long())
             yield numbered[1]
 
+    def is_plain_row(line: str | None) -> bool:
+        """Tabs and bars are rare in text, so such files often go without quoting."""
+        return delimiter in "\t|" and width > 1 and (line or "").count(delimiter) == width - 1
+
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=True):
+                is_odd = len(taken) > 1 or len(cells) != width
+                if is_odd and all(is_plain_row(line) for _, line in taken if line != "\n") and cells:
+                    raise csv.Error("its quotes are text")
                 yield taken[0][0], cells
                 taken.clear()
             return
         except csv.Error as error:
+            number, line = taken[0]
             advice = 'A cell that starts with " must end with one, and those inside it must be doubled.'
-            yield Skipped(file, taken[0][0], too_long() if taken[0][1] is None else f"{advice} ({error})")
+            if line and is_plain_row(line):
+                yield number, line.rstrip("\n").split(delimiter)
+            else:
+                yield Skipped(file, number, too_long() if line is None else f"{advice} ({error})")
             given_back.extendleft(reversed(taken[1:]))
             taken.clear()

@@ -1,7 +1,10 @@
-"""Images, each with its captions on the lines of a .txt file of the same name."""
+"""Images, each with a .txt file of the same name: its captions, one a line, or its context."""
 
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
+from ctrlcic_lib.core.text import sentence_spans
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import read_text
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
@@ -11,7 +14,7 @@ from ctrlcic_lib.data.rows import Row, Rows, each_file
 
 def claims(path: Path, options: Options) -> bool:
     # Those that cannot be decoded are claimed too, so that they are reported and not overlooked.
-    return path.suffix.lower() in (*IMAGE_SUFFIXES, ".svg", ".heic")
+    return path.suffix.lower() in (*IMAGE_SUFFIXES, ".svg")
 
 
 def caption_file(image: Path) -> Path | None:
@@ -19,8 +22,28 @@ def caption_file(image: Path) -> Path | None:
     return next(filter(Path.is_file, map(image.with_name, names)), None)
 
 
+def read(paths: Sequence[Path], options: Options) -> Rows:
+    is_said = False
+    for row in _pictures(paths, options):
+        if not is_said and isinstance(row, Row) and _is_prose(row.cells.get("captions", [])):
+            is_said = True
+            warnings.warn(
+                f"The text beside {Path(row.file).name} looks like an article, but each line is read as a caption. "
+                "To read such files as context, give columns={'section_text': 'txt'}.",
+                stacklevel=1,
+            )
+        yield row
+
+
 @each_file
-def read(path: Path, options: Options) -> Rows:
+def _pictures(path: Path, options: Options) -> Rows:
     file = caption_file(path)
-    captions = read_text(file, options.encoding, limits.MAX_RECORD_SIZE).split("\n") if file else []
-    yield Row(str(path), 1, {"image": path.name, "captions": captions}, (str(path.parent),))
+    text = read_text(file, options.encoding, limits.MAX_RECORD_SIZE) if file else ""
+    lines = text.split("\n") if file else []
+    cells = {"txt": text} if "section_text" in options.columns else {"captions": lines}
+    yield Row(str(path), 1, {"image": path.name, **cells}, (str(path.parent),))
+
+
+def _is_prose(lines: list[str]) -> bool:
+    text = "\n".join(line.strip() for line in lines).strip()
+    return len(text) > 600 or "\n\n" in text or any(len(sentence_spans(line)) > 1 for line in lines)

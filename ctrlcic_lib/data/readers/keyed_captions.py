@@ -14,7 +14,7 @@ from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file, separate_image_
 from ctrlcic_lib.data.splits import standard_split
 
 _LINE = re.compile(r"(?P<image>[^#\t]+)(?:#[a-z]+)?#\d+(?:\s+(?P<caption>.*))?")
-_SPLIT_LIST = re.compile(
+SPLIT_LIST = re.compile(
     r"[^.].*?(train|val|dev|test)(?:images)?(?:\.\w+)?\.txt|(train|val|dev|test)\.txt", re.I
 )
 
@@ -60,7 +60,7 @@ def _image_id(name: str) -> str:
 def _listed_splits(folders: set[Path], options: Options) -> dict[str, str]:
     splits: dict[str, str] = {}
     for path in sorted(chain.from_iterable(folder.iterdir() for folder in folders)):
-        if (match := _SPLIT_LIST.fullmatch(path.name)) and not claims(path, options):
+        if (match := SPLIT_LIST.fullmatch(path.name)) and not claims(path, options):
             split = standard_split(match[1] or match[2])
             for number, line in numbered_lines(path, options.encoding):
                 if (name := (line or "").strip()) and splits.setdefault(_image_id(name), split) != split:

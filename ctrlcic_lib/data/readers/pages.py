@@ -12,9 +12,10 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.figures import figures_of, is_icon_sized
 from ctrlcic_lib.data.files import read_text, suffix_of
+from ctrlcic_lib.data.image_paths import ImageFinder
 from ctrlcic_lib.data.images import embedded_bytes, image_stem, load_image
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.rows import Row, Rows, Unread, each_file, find_image, image_folders
+from ctrlcic_lib.data.rows import Row, Rows, Unread, each_file, image_folders
 
 _MARKDOWN = (".md", ".markdown")
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -23,6 +24,10 @@ _ADDRESS = re.compile(r"data:|(https?:)?//", re.IGNORECASE)
 
 def claims(path: Path, options: Options) -> bool:
     return suffix_of(path) in (".html", ".htm", ".xhtml", *_MARKDOWN)
+
+
+def shows_pictures(path: Path, options: Options) -> bool:
+    return next(_figures([path], options), None) is not None
 
 
 def read(paths: Sequence[Path], options: Options) -> Rows:
@@ -59,7 +64,9 @@ def _is_icon(source: str, folders: tuple[str, ...]) -> bool:
     try:
         is_embedded = source.startswith("data:")
         return is_icon_sized(
-            load_image(embedded_bytes(source) if is_embedded else find_image(source, folders)).size
+            load_image(
+                embedded_bytes(source) if is_embedded else ImageFinder().find(source, folders).path
+            ).size
         )
     except InputError:
         return False  # It is an address, or its record will say what is wrong.

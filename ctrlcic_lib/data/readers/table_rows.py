@@ -7,7 +7,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.data.cells import is_blank
 from ctrlcic_lib.data.columns import is_known, plain_name
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.rows import Row, Rows, Skipped
+from ctrlcic_lib.data.rows import Row, Rows, Skipped, Unread
 
 HEADER_SEARCH_ROWS = 50
 
@@ -30,6 +30,14 @@ def header_position(rows: Sequence[Sequence[Any]], options: Options) -> int:
         )
     # A title such as "Captions" stands alone in its row.
     return max(range(len(rows)), key=lambda row: (known[row], known[row] > 0 and len(names[row]) > 1))
+
+
+def rows_above(file: str, rows: Iterable[Sequence[Any]], header: Sequence[Any]) -> Rows:
+    """Those as full as the header may be records, and not a title."""
+    width = max(2, sum(not is_blank(cell) for cell in header))
+    for line, cells in enumerate(rows, 1):
+        if sum(not is_blank(cell) for cell in cells) >= width:
+            yield Unread(file, line, "The row stands above the header. If it is a record, move it below.")
 
 
 def named_rows(

@@ -13,8 +13,14 @@ from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.cells import is_blank
 from ctrlcic_lib.data.files import suffix_of
 from ctrlcic_lib.data.options import Options
-from ctrlcic_lib.data.readers.table_rows import HEADER_SEARCH_ROWS, has_header, header_position, named_rows
-from ctrlcic_lib.data.rows import Rows, Skipped, each_file, image_folders
+from ctrlcic_lib.data.readers.table_rows import (
+    HEADER_SEARCH_ROWS,
+    has_header,
+    header_position,
+    named_rows,
+    rows_above,
+)
+from ctrlcic_lib.data.rows import Rows, Skipped, Unread, each_file, image_folders
 
 
 def claims(path: Path, options: Options) -> bool:
@@ -31,10 +37,11 @@ def read(path: Path, options: Options) -> Rows:
                 raise InputError(f"it unpacks to over {limits.MAX_DOCUMENT_SIZE:,} bytes")
         with path.open("rb") as file, closing(openpyxl.load_workbook(file, True, data_only=True)) as workbook:
             for sheet in workbook.worksheets:
+                name = f"{path} [{sheet.title}]"
                 if sheet.sheet_state == "visible":
-                    yield from _sheet_rows(
-                        f"{path} [{sheet.title}]", sheet, image_folders(path, options), options
-                    )
+                    yield from _sheet_rows(name, sheet, image_folders(path, options), options)
+                else:
+                    yield Unread(name, 1, "The sheet is hidden. Unhide it to have it read.")
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
         raise InputError(f"The workbook cannot be used: {error}. Save it again as .xlsx or CSV.") from error
 
@@ -53,6 +60,7 @@ def _sheet_rows(file: str, sheet: Any, folders: tuple[str, ...], options: Option
     except InputError as error:
         yield Skipped(file, 1, str(error))
     else:
+        yield from rows_above(file, (cells for _, cells in opening[:position]), opening[position][1])
         yield from named_rows(file, opening[position][1], chain(opening[position + 1 :], rows), folders)
 
 
