@@ -60,6 +60,13 @@ def test_flickr8k_takes_its_splits_from_the_lists_beside_it(write, png):
     assert all(example.image for example in corpus) and [s.line for s in corpus.skipped] == [3]
 
 
+def test_keyed_captions_read_as_a_spreadsheet_saves_them(write):
+    lines = ['a#0\t"One, ""two"""', '"a#1"\t"Three"\t', 'a#2\t"Stop" sign', "a#3\tFour\tchecked"]
+    corpus = read_corpus(write("c.txt", "\r\n".join(lines)))
+    assert corpus[0].captions == ['One, "two"', "Three", '"Stop" sign']
+    assert [skipped.line for skipped in corpus.skipped] == [4]
+
+
 def test_a_folder_of_several_languages_asks_which(write, tmp_path):
     write("flickr8kenc.caption.txt", "a.jpg#enc#0 A dog .\n")
     chinese = write("flickr8kzhc.caption.txt", "a.jpg#zhc#0 一只狗。\n")

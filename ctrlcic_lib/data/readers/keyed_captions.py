@@ -1,11 +1,13 @@
 """Lines of `<image>#<n> <caption>`, with lists of splits beside them: Flickr8k, Flickr8k-CN and COCO-CN."""
 
+import csv
 import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import first_lines, numbered_lines, suffix_of, too_long
 from ctrlcic_lib.data.grouping import grouped
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
@@ -13,7 +15,10 @@ from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, each_file, separate_image_folders
 from ctrlcic_lib.data.splits import standard_split
 
-_LINE = re.compile(r"(?P<image>[^#\t]+)(?:#[a-z]+)?#\d+(?:\s+(?P<caption>.*))?")
+_LINE = re.compile(r"(?P<image>[^#\t]+)(?:#[a-z]+)?#\d+(?:\s+(?P<caption>[^\t]*))?")
+# A spreadsheet quotes every cell, or those that hold a comma or a quote.
+_QUOTED_KEY = re.compile(r'"[^\t]*"\t')
+_QUOTED_CAPTION = re.compile(r'\t"(?=.*(,|""))([^"]|"")*"$')
 SPLIT_LIST = re.compile(
     r"[^.].*?(train|val|dev|test)(?:images)?(?:\.\w+)?\.txt|(train|val|dev|test)\.txt", re.I
 )
@@ -22,7 +27,7 @@ SPLIT_LIST = re.compile(
 def claims(path: Path, options: Options) -> bool:
     if suffix_of(path) not in (".txt", ".token"):
         return False
-    matches = (_LINE.fullmatch(line.strip()) for line in first_lines(path, options.encoding))
+    matches = (_parsed(line.partition("\t")[0].strip('"')) for line in first_lines(path, options.encoding))
     return any(match and "," not in match["image"] for match in matches)
 
 
@@ -47,10 +52,19 @@ def _read_lines(path: Path, options: Options) -> Rows:
     for number, line in numbered_lines(path, options.encoding):
         if line is None:
             yield Skipped(str(path), number, too_long())
-        elif (match := _LINE.fullmatch(line.strip())) and match["caption"]:
+        elif (match := _parsed(line)) and match["caption"]:
             yield Row(str(path), number, match.groupdict())
         elif line.strip():
             yield Skipped(str(path), number, "The line is not of the form `<image>#<number> <caption>`.")
+
+
+def _parsed(line: str) -> re.Match[str] | None:
+    line = line.strip()
+    if len(line) < limits.MAX_CAPTION_CHARACTERS and (
+        _QUOTED_KEY.match(line) or _QUOTED_CAPTION.search(line)
+    ):
+        line = "\t".join(next(csv.reader([line], delimiter="\t")))
+    return _LINE.fullmatch(line)
 
 
 def _image_id(name: str) -> str:
