@@ -80,3 +80,14 @@ def test_a_reasoning_model_gets_the_settings_that_it_takes(server, ask):
     last = server.requests[-1]
     assert (len(server.requests), last["max_completion_tokens"]) == (4, 2048)
     assert last["response_format"]["type"] == "json_schema"
+
+
+def test_a_loaded_captioner_takes_the_settings_that_errors_advise(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("CTRLCIC_CACHE", str(tmp_path))
+    captioner = cc.load_captioner("remote:m", api_url=server.url, api_max_tokens=99, api_temperature=None)
+    assert captioner.prepare(cc.Example(section_text="Foxes.")).caption() == "A fox"
+    assert server.requests[0]["max_tokens"] == 99 and "temperature" not in server.requests[0]
+    with pytest.raises(cc.InputError, match="api_max_tokens"):
+        cc.load_captioner("remote:m", api_url=server.url, api_max_tokens=-1)
+    with pytest.raises(cc.InputError, match="Leave api_max_tokens out"):
+        cc.load_captioner("copy", api_max_tokens=99)

@@ -1,6 +1,5 @@
 """Checkpoints that are not quite the model that is asked for."""
 
-import platform
 from dataclasses import replace
 
 import pytest
@@ -11,7 +10,7 @@ import transformers as hf
 import ctrlcic_lib as cc
 from ctrlcic_lib.core.pretrained import load_pretrained
 from ctrlcic_lib.data.features import ImageEncoder
-from ctrlcic_lib.models.linear import DecodingLinear
+from ctrlcic_lib.models.base import Request
 
 CHAT = "{% for m in messages %}{{ m.role + ':\\n' + m.content + '<end>\\n' }}{% endfor %}"
 
@@ -51,7 +50,14 @@ def test_a_plain_language_model_is_a_text_only_captioner(tiny, astronaut, tmp_pa
         cc.load_captioner(f"zero_shot:{tmp_path}", device="cpu").prepare(astronaut)
 
 
-def test_weights_are_not_packed_on_arm(monkeypatch):
-    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    layer, inputs = torch.nn.Linear(256, 256), torch.ones(1, 256)
-    assert torch.equal(DecodingLinear(layer)(inputs), layer(inputs))
+def test_t5_keeps_what_it_cannot_read_and_says_so(trained):
+    captioner = trained("p_ctrl_phrase")
+    example = cc.Example(section_text="Janářek met Janáček in 北京.")
+    scene = captioner.prepare(example)
+    with pytest.warns(UserWarning, match="京北"):
+        assert "北京" in scene.caption(["北京"], require=True)
+    with pytest.warns(UserWarning, match="áč"):
+        assert all(text.startswith("Janáček") for text in scene.complete("Janáček", k=2))
+    request = Request(scene, example.locate(["Janáček", "北京"]))
+    written = captioner.vocabulary.text(captioner.vocabulary.encode("Janáček in 北京")).strip()
+    assert captioner._restored(request, written) == "Janáček in 北京" != written

@@ -1,7 +1,10 @@
-"""Ragged rows as one tensor."""
+"""Ragged rows as one tensor, and arrays in files."""
 
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
+import numpy as np
 import torch
 
 
@@ -34,3 +37,8 @@ def seating(group_of: Sequence[int], groups: int, device: torch.device) -> tuple
     members = pad(rows_of, device=device)[0]
     seats = [group * members.shape[1] + rows_of[group].index(row) for row, group in enumerate(group_of)]
     return members, torch.tensor(seats, device=device)
+
+
+def stored_array(file: Path) -> np.ndarray:
+    """Memory-mapped, except on Windows, which cannot replace a folder while a notebook holds a map into it."""
+    return np.load(file, mmap_mode=None if sys.platform == "win32" else "r")

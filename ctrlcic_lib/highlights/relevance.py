@@ -13,7 +13,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.pretrained import load_pretrained
 from ctrlcic_lib.core.registry import name_of
-from ctrlcic_lib.core.tensors import pad
+from ctrlcic_lib.core.tensors import pad, stored_array
 from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 
@@ -55,7 +55,11 @@ class RelevanceScorer:
     def __init__(self, name: str, max_tokens: int = 512, device: torch.device | str = "cpu") -> None:
         from transformers import AutoModelForSeq2SeqLM
 
-        self.encoder = load_pretrained(AutoModelForSeq2SeqLM, name).get_encoder().to(device)
+        self.encoder = (
+            load_pretrained(AutoModelForSeq2SeqLM, name, unused=("decoder", "lm_head"))
+            .get_encoder()
+            .to(device)
+        )
         self.vocabulary = Vocabulary.of(name)
         self.name, self.max_tokens, self.device = name, max_tokens, device
 
@@ -111,8 +115,8 @@ class ScoreTable:
 
     def __init__(self, folder: Path) -> None:
         self._starts = np.concatenate([[0], np.load(folder / "lengths.npy").cumsum()])
-        self._spans = np.load(folder / "spans.npy", mmap_mode="r")
-        self.scores = np.load(folder / "scores.npy", mmap_mode="r")
+        self._spans = stored_array(folder / "spans.npy")
+        self.scores = stored_array(folder / "scores.npy")
         # Statistics of a large corpus come from an even sample, since a quantile sorts a copy.
         self._sample = self.scores[:: len(self.scores) // STATISTICS_TOKENS + 1]
 

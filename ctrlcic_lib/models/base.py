@@ -1,6 +1,7 @@
 """The calls that every model answers."""
 
 import math
+import sys
 import threading
 import warnings
 from abc import ABC, abstractmethod
@@ -15,6 +16,7 @@ from ctrlcic_lib.core.text import Span, one_line
 
 Highlights = Iterable[Highlight] | None
 DOUBTFUL = 0.5  # A subject that is less likely than this should be checked against the picture.
+_METAL = threading.RLock()  # PyTorch aborts when two threads use Apple's GPU at once, even with two models.
 
 
 class Options(TypedDict, total=False):
@@ -57,7 +59,7 @@ class Captioner(ABC):
 
     def __init__(self) -> None:
         # Widget callbacks may arrive on several threads.
-        self.lock = threading.RLock()
+        self.lock = _METAL if sys.platform == "darwin" else threading.RLock()
 
     def __repr__(self) -> str:
         return f"<Captioner {self.name}>"

@@ -16,29 +16,40 @@ from ctrlcic_lib.models.trivial import FunctionCaptioner
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 READY = SHIPPED / "p_ctrl_vlm"
+_API_SETTINGS = ("api_max_tokens", "api_temperature", "api_concurrency", "api_retries", "api_max_requests")
 _BASELINES = ("zero_shot", "text_only")
 
 
 def load_captioner(
-    model: str | Path = "ready", *, device: str = "auto", api_url: str | None = None, controller: Any = None
+    model: str | Path = "ready",
+    *,
+    device: str = "auto",
+    api_url: str | None = None,
+    controller: Any = None,
+    **api_settings: Any,
 ) -> Captioner:
     """The ready model, a folder that training wrote, or a model by name.
 
     The names are those of the shipped models (`p_ctrl`, `p_ctrl_phrase`, `r_ctrl`, `r_ctrl_boost`), the trivial
     `copy` and `template`, and `zero_shot` and `text_only`, which take a backbone after a colon.
-    `remote:MODEL` and `remote_described:MODEL` are served by the OpenAI-compatible server at `api_url`.
+    `remote:MODEL` and `remote_described:MODEL` are served by the OpenAI-compatible server at `api_url`. They
+    also take a run's `api_max_tokens`, `api_temperature`, `api_concurrency`, `api_retries` and `api_max_requests`.
     A folder trained with your own `Controller` needs it again, as `controller` or registered: a folder holds no code.
     """
     if not isinstance(model, str | Path):
         raise InputError(f"model is {model!r}. Give a name or the path of a model folder.")
+    for setting in api_settings.keys() - set(_API_SETTINGS):
+        raise TypeError(
+            f"load_captioner takes no {setting}. {did_you_mean(setting, [*_API_SETTINGS, 'device'])}"
+        )
     name, _, backbone = str(model).partition(":")
     is_system = isinstance(model, str) and name in registry.names("system") and name != "ready"
     if is_system and controller is not None:
         raise InputError(f"{model} takes no controller. Leave it out, or give a model folder.")
     if isinstance(model, str) and name in ("remote", "remote_described"):
-        return _load_remote(backbone, api_url, name == "remote_described")
-    if api_url is not None:
-        raise InputError(f"{str(model)!r} runs on this machine. Leave api_url out, or load 'remote:MODEL'.")
+        return _load_remote(backbone, api_url, name == "remote_described", api_settings)
+    for setting in [*api_settings, *["api_url"] * (api_url is not None)]:
+        raise InputError(f"{str(model)!r} runs on this machine. Leave {setting} out, or load 'remote:MODEL'.")
     if isinstance(model, str) and name in _BASELINES:
         return _load_baseline(backbone or DEFAULT_VLM, name == "zero_shot", device)
     if is_system:
@@ -72,7 +83,7 @@ def model_folder(model: str | Path) -> Path:
     return folder
 
 
-def _load_remote(model: str, api_url: str | None, described: bool) -> Captioner:
+def _load_remote(model: str, api_url: str | None, described: bool, settings: dict[str, Any]) -> Captioner:
     from ctrlcic_lib.data.image_hashes import cache_folder
     from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
     from ctrlcic_lib.models.remote.client import ChatClient
@@ -81,7 +92,7 @@ def _load_remote(model: str, api_url: str | None, described: bool) -> Captioner:
         raise InputError(
             "A remote captioner needs a model and an address: load_captioner('remote:MODEL', api_url='http://…/v1')."
         )
-    return RemoteCaptioner(ChatClient(api_url, model, cache_folder() / "replies"), described)
+    return RemoteCaptioner(ChatClient.of(api_url, model, cache_folder() / "replies", settings), described)
 
 
 def _load_baseline(backbone: str, sees_images: bool, device: str) -> Captioner:

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 from ctrlcic_lib.core import processes, registry
 from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.pretrained import pick_device
+from ctrlcic_lib.core.tensors import stored_array
 from ctrlcic_lib.data.features import encode_examples
 from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.highlights.relevance import RelevanceScorer, ScoreTable, scores_of
@@ -54,7 +55,7 @@ class Prepared:
             return None
         if again or not result.is_current:
             _compute(result, len(self.examples), 16, "Image features", encode)
-        return np.load(result.folder / "features.npy", mmap_mode="r")
+        return stored_array(result.folder / "features.npy")
 
     def scores(self, scorer: Any, context_tokens: int, device: str, again: bool = False) -> ScoreTable:
         result, data = self.scores_result(scorer, context_tokens), TrainingData(self.examples)

@@ -1,10 +1,12 @@
 """A T5-family captioner under a `Controller`."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import regex
 import torch
 from torch import Tensor
 
@@ -20,7 +22,7 @@ from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.prompt_lookup import PromptLookup
 from ctrlcic_lib.decoding.rules import restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
-from ctrlcic_lib.decoding.vocabulary import Vocabulary
+from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
 from ctrlcic_lib.models.base import Captioner, Request, Scene
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder, Weigh
@@ -90,10 +92,9 @@ class T5Captioner(Captioner):
             Goal(row, self.spec.caption_tokens, request.k, request.required, markers=unknown)
             for row, request in enumerate(requests)
         ]
+        self._warn_of_unknown([phrase for request in requests for phrase in request.phrases])
         return write_captions(
-            self._prompted(requests),
-            goals,
-            lambda row, text: restore_unknown(text, requests[row].scene.example.context),
+            self._prompted(requests), goals, lambda row, text: self._restored(requests[row], text)
         )
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
@@ -102,6 +103,7 @@ class T5Captioner(Captioner):
             decoder.read([0], [self._prompts([request])[0] + tokens])
             return decoder
 
+        self._warn_of_unknown([left, right, *request.phrases])
         context, limit = request.scene.example.context, self.spec.caption_tokens
         return complete(start, self.vocabulary, left, right, context=context, k=request.k, max_tokens=limit)
 
@@ -142,6 +144,26 @@ class T5Captioner(Captioner):
         mean = torch.cat(layers).mean(dim=(0, 1))[len(prompt) - 1 :, encoded.source.section]
         read = [self.vocabulary.text([token]) for token in encoded.source.tokens[encoded.source.section]]
         return mean.cpu().numpy(), read, [self.vocabulary.text([token]) for token in caption]
+
+    def _warn_of_unknown(self, texts: list[str]) -> None:
+        characters = {character for text in texts for character in text}
+        if unknown := sorted(c for c in characters if self.vocabulary.unknown in self.vocabulary.encode(c)):
+            warnings.warn(
+                f"{self.name} cannot read the characters {''.join(unknown)[:20]!r}. They are kept as typed, but it "
+                "may write poorly around them. The ready model, load_captioner(), reads any script.",
+                stacklevel=1,
+            )
+
+    def _restored(self, request: Request, text: str) -> str:
+        """With the highlights as they were typed, and other words as the context spells them."""
+        for phrase in request.phrases:
+            if UNKNOWN in (spelt := self.vocabulary.text(self.vocabulary.encode(phrase)).strip()):
+                text = phrase.join(
+                    regex.split(
+                        rf"(?<![\w{UNKNOWN}]){regex.escape(spelt)}(?![\w{UNKNOWN}])", text, maxsplit=1
+                    )
+                )
+        return restore_unknown(text, request.scene.example.context)
 
     @torch.no_grad()
     def _window(self, memory: _Memory, source: T5Input) -> _Encoded:

@@ -1,5 +1,6 @@
 """A captioner on an OpenAI-compatible server: the paper's GPT-4 rows."""
 
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ class RemoteCaptioner(Captioner):
 
     def __init__(self, client: ChatClient, described: bool) -> None:
         super().__init__()
+        self.lock = threading.RLock()  # Never one that local models share: a server may take minutes.
         self.client, self.described = client, described
         self.name, self.note = client.model, f"The picture and the text are sent to {client.url}."
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import regex
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 from ctrlcic_lib.models.remote.messages import Question
-from ctrlcic_lib.workspace.config import check_api_url
+from ctrlcic_lib.workspace.config import check_api_url, check_params
 
 Answer = TypeVar("Answer", bound=BaseModel)
 KEY_VARIABLE = "OPENAI_API_KEY"
@@ -90,6 +90,13 @@ class ChatClient:
         )
         self._takes_schemas = True
         self._refused_settings: set[str] = set()
+
+    @classmethod
+    def of(cls, url: str, model: str, cache: Path, settings: dict[str, Any]) -> Self:
+        """`settings` have the names, checks and defaults of a run's parameters."""
+        params = check_params(settings)
+        limits = params.api_concurrency, params.api_retries, params.api_max_tokens, params.api_temperature
+        return cls(url, model, cache, *limits, Allowance(params.api_max_requests))
 
     def ask(self, questions: Sequence[Question], form: type[Answer]) -> list[Reply[Answer]]:
         """A reply for each question. An error that would strike them all stops the rest, and keeps what is done."""

@@ -1,0 +1,36 @@
+"""The choices made for other systems, with this one posing as each."""
+
+import platform
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from ctrlcic_lib.core.tensors import stored_array
+from ctrlcic_lib.models.base import Captioner
+from ctrlcic_lib.models.linear import DecodingLinear
+
+
+def test_weights_are_not_packed_on_arm(monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    layer, inputs = torch.nn.Linear(256, 256), torch.ones(1, 256)
+    assert torch.equal(DecodingLinear(layer)(inputs), layer(inputs))
+
+
+@pytest.mark.parametrize(("system", "is_mapped"), [("linux", True), ("win32", False)])
+def test_windows_holds_no_map_into_a_folder_that_may_be_replaced(monkeypatch, tmp_path, system, is_mapped):
+    np.save(tmp_path / "a.npy", [1, 2])
+    monkeypatch.setattr(sys, "platform", system)
+    array = stored_array(tmp_path / "a.npy")
+    assert (array.tolist(), isinstance(array, np.memmap)) == ([1, 2], is_mapped)
+
+
+@pytest.mark.parametrize(("system", "is_shared"), [("linux", False), ("darwin", True)])
+def test_models_on_a_mac_take_turns(monkeypatch, system, is_shared):
+    class Blank(Captioner):
+        def write(self, requests):
+            return [[""] for _ in requests]
+
+    monkeypatch.setattr(sys, "platform", system)
+    assert (Blank().lock is Blank().lock) == is_shared
