@@ -9,6 +9,7 @@ import regex
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span, one_line
+from ctrlcic_lib.data.cells import phrases_in
 
 
 class CaptionRow(NamedTuple):
@@ -29,8 +30,7 @@ def located(example: Example, highlights: Any) -> list[Span]:
     """Spans for phrases joined by `|`, or for a list of phrases and (start, end) pairs."""
     if isinstance(highlights, list | tuple):
         return example.locate(highlights)
-    text = cell_text(highlights)
-    phrases = [text] if "|" in text and text in example.section_text else regex.split(r"\s*\|\s*", text)
+    phrases = phrases_in(cell_text(highlights), example.section_text)
     # A phrase can stand in several places, and the example's own highlight knows which was meant.
     own = (spans for spans in example.highlight_sets if set(example.phrases(spans)) == set(phrases))
     return next(own, None) or example.locate(filter(None, phrases))

@@ -66,3 +66,8 @@ def as_captions(name: str, cell: Any, limit: int) -> list[str]:
 def other_captions(target: str, captions: Iterable[str]) -> list[str]:
     """The captions of a section, less those that would give the target away."""
     return [text for text in captions if text and not (target.strip() and mentions(text, target))]
+
+
+def phrases_in(cell: str, text: str) -> list[str]:
+    """Highlights joined by `|`, unless the bar is part of a phrase of `text`."""
+    return [cell] if cell in text or "|" not in cell else [part.strip() for part in cell.split("|") if part.strip()]

@@ -50,7 +50,7 @@ def _transformers(name: str, device: torch.device) -> Encode:
 
     model, gaps = load_with_gaps(AutoModel, name, unused=("pooler", "mask_token"))
     with fetching(name):
-        processor = AutoImageProcessor.from_pretrained(name)
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     tower = getattr(model.to(device), "get_image_features", model)  # A CLIP-like model has a text tower too.
 
     def encode(images: list[Image.Image]) -> torch.Tensor:

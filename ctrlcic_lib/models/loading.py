@@ -15,7 +15,7 @@ from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, ModelSpec
 from ctrlcic_lib.models.trivial import FunctionCaptioner
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-READY = SHIPPED / "p_ctrl_vlm"
+READY = SHIPPED / "writer"
 _API_SETTINGS = ("api_max_tokens", "api_temperature", "api_concurrency", "api_retries", "api_max_requests")
 _BASELINES = ("zero_shot", "text_only")
 

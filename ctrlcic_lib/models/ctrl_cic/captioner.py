@@ -150,7 +150,7 @@ class T5Captioner(Captioner):
         if unknown := sorted(c for c in characters if self.vocabulary.unknown in self.vocabulary.encode(c)):
             warnings.warn(
                 f"{self.name} cannot read the characters {''.join(unknown)[:20]!r}. They are kept as typed, but it "
-                "may write poorly around them. The ready model, load_captioner(), reads any script.",
+                "may write poorly around them.",
                 stacklevel=1,
             )
 

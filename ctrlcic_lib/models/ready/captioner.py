@@ -20,7 +20,6 @@ from ctrlcic_lib.models.ready.writer import Writer, bare_caption
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
 from ctrlcic_lib.models.vlm.controller import VisionLanguageController
 from ctrlcic_lib.models.vlm.method import VLM
-from ctrlcic_lib.models.vlm.subject import Look
 
 
 @dataclass
@@ -75,11 +74,13 @@ class ReadyCaptioner(Captioner):
         if memory.subjects is None:
             # Without the picture, no English word is proposed.
             image = memory.image if memory.is_english else None
-            memory.subjects = self.subject_model(example, image, lambda: self.look(scene))
+            memory.subjects = self.subject_model(example, image, lambda: self.describe(scene))
         return memory.subjects
 
-    def look(self, scene: Scene) -> Look:
-        return self.vision_language.look(self._seen(scene))
+    def describe(self, scene: Scene) -> str:
+        """What the vision-language model sees, with no sight of the article."""
+        captioner = self.vision_language
+        return captioner.look(captioner.prepare(Example(image=scene.encoded.image))).description
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         settled = [replace(request, subject=request.subject or self._guess(request)) for request in requests]
@@ -115,7 +116,5 @@ class ReadyCaptioner(Captioner):
 
     def _seen(self, scene: Scene) -> Any:
         if scene.encoded.seen is None:
-            scene.encoded.seen = self.vision_language.prepare(
-                replace(scene.example, image=scene.encoded.image)
-            )
+            scene.encoded.seen = self.vision_language.prepare(replace(scene.example, image=scene.encoded.image))
         return scene.encoded.seen

@@ -15,9 +15,8 @@ from ctrlcic_lib.core.text import content_words
 from ctrlcic_lib.data.features import load_open_clip
 from ctrlcic_lib.models.ready.candidates import Candidate, candidates
 from ctrlcic_lib.models.ready.prior import Prior
-from ctrlcic_lib.models.vlm.subject import Look
 
-SHORTLIST, KINDS_KEPT, ASKED = 16, 3, 6
+SHORTLIST, KINDS_KEPT, SHARE_WEIGHT = 16, 3, 0.3
 CLIP_TOKENS = 16  # Of CLIP's 77. A subject is short, and the text tower's time goes by this length.
 Evidence = dict[Candidate, dict[str, float]]
 
@@ -33,9 +32,9 @@ class SubjectModel:
         self.clip.attn_mask = self.clip.attn_mask[:CLIP_TOKENS, :CLIP_TOKENS]
 
     def __call__(
-        self, example: Example, image: Image | None, look: Callable[[], Look]
+        self, example: Example, image: Image | None, describe: Callable[[], str]
     ) -> list[tuple[str, float]]:
-        evidence = self.evidence(example, image, look)
+        evidence = self.evidence(example, image, describe)
         shares = (
             softmax([score(features, self.weights) for features in evidence.values()]) if evidence else []
         )
@@ -44,7 +43,7 @@ class SubjectModel:
         )
 
     @torch.no_grad()
-    def evidence(self, example: Example, image: Image | None, look: Callable[[], Look]) -> Evidence:
+    def evidence(self, example: Example, image: Image | None, describe: Callable[[], str]) -> Evidence:
         likeliest = sorted(
             candidates(example), key=lambda one: (one.source != "topic", -self.prior.logit(one))
         )
@@ -53,22 +52,19 @@ class SubjectModel:
             return found
         picture = self.clip.encode_image(self._transform(image)[None].to(self.device), normalize=True)[0]
         kinds = 100 * (self._kinds @ picture).cpu().numpy()
-        words = content_words(example.context)
         names, shares = list(self.prior.kinds), np.array(list(self.prior.kinds.values()))
-        for row in np.argsort(-(kinds + shares))[:KINDS_KEPT]:
-            is_named = bool(content_words(names[row]) & words)
-            found[Candidate(names[row], "kind")] = {
-                "kind": 1.0,
-                "kind_share": shares[row],
-                "kind_in_article": is_named,
-            }
-        if description := look().description:
+        for row in np.argsort(-(kinds + SHARE_WEIGHT * shares))[:KINDS_KEPT]:
+            found[Candidate(names[row], "kind")] = {"kind": 1.0}
+        description = describe()
+        for one, features in found.items():
+            features["described"] = float(bool(content_words(one.subject) & content_words(description)))
+        if description:
             found[Candidate(description, "description")] = {"description": 1.0}
         found = {one: found[one] for one in {one.subject: one for one in reversed(found)}.values()}
 
         cosines = 100 * (self._embed([one.subject for one in found]) @ picture).cpu().numpy()
-        for (one, features), cosine in zip(found.items(), cosines, strict=True):
-            features["clip"] = cosine - kinds.max()
+        for features, cosine in zip(found.values(), cosines, strict=True):
+            features["clip"] = float(cosine - kinds.max())  # Some pictures are nearer to every text.
         return found
 
     @cached_property
@@ -76,7 +72,8 @@ class SubjectModel:
         return self._embed(list(self.prior.kinds))
 
     def _embed(self, texts: list[str]) -> torch.Tensor:
-        return self.clip.encode_text(self._tokenizer(texts, CLIP_TOKENS).to(self.device), normalize=True)
+        prompts = [f"A picture of {text}." for text in texts]
+        return self.clip.encode_text(self._tokenizer(prompts, CLIP_TOKENS).to(self.device), normalize=True)
 
 
 def score(features: Mapping[str, float], weights: Mapping[str, float]) -> float:

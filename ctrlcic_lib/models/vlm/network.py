@@ -36,7 +36,7 @@ class VisionLanguageNetwork(Trainable):
         self.backbone, self._adapter_is_on = backbone, True
         self._set_aside: dict[Any, Any] = {}  # Once the adapter is merged: each layer's other function.
         with fetching(backbone):
-            config = hf.AutoConfig.from_pretrained(backbone)
+            config = hf.AutoConfig.from_pretrained(backbone, trust_remote_code=False)
         if config.get_text_config().is_encoder_decoder:
             raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
         self.has_vision = type(config) in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
@@ -45,7 +45,7 @@ class VisionLanguageNetwork(Trainable):
         )
         with fetching(backbone):
             self.processor = (hf.AutoProcessor if self.has_vision else hf.AutoTokenizer).from_pretrained(
-                backbone
+                backbone, trust_remote_code=False
             )
         images = getattr(self.processor, "image_processor", None)
         if images and getattr(
