@@ -2,7 +2,7 @@
 
 import { Editor } from "./editor.js";
 import {
-  Link, colourOf, h, keyHint, modelNote, mount, patch, picture, progress, titles, widgetRoot,
+  Link, colourOf, h, keyHint, modelNote, mount, patch, picture, progress, singleClick, titles, widgetRoot,
 } from "./shared.js";
 
 /** What the sentence puts between `left` and `right`, or null if it changes either. */
@@ -19,16 +19,23 @@ function stillFitting(answer, left, right) {
   return fitting.length ? fitting : null;
 }
 
-/** The gap up to the end of its first word. Python finds the words, which in Chinese takes a dictionary. */
+/** As `next_word` in Python, which finds the words, since in Chinese that takes a dictionary. */
 function nextWord(answer, sentence, left, gap) {
   const [start, characters] = [Array.from(left).length, Array.from(gap)];
   const end = answer.wordEnds[answer.sentences.indexOf(sentence)].find((offset) => offset > start);
-  return end === undefined ? gap : characters.slice(0, end - start).join("");
+  return end && characters.slice(end - start).join("").trim() ? characters.slice(0, end - start).join("") : gap;
+}
+
+/** What to say of a suggestion that has no grey text. */
+function tagFor(gap) {
+  return gap === null ? "rewrites your text" : gap === "" ? "as typed" : !gap.trim() && "adds a space";
 }
 
 export class Completer {
   #agreed = {}; // The text and caret last sent to Python or taken from it.
-  #chosen = null; // The sentence picked with the arrows. It stays picked while the user types along it.
+  #chosen = null; // The sentence being followed. It stays so while the user types along it.
+  #isPicked = false; // Whether the arrows chose it.
+  #mayLeave = false;
   #isDismissed = false;
   #isJumping = false;
   #page = null;
@@ -41,27 +48,20 @@ export class Completer {
     input.addEventListener("keydown", (event) => this.onKey(event));
     input.addEventListener("keyup", (event) => (this.#isJumping &&= event.ctrlKey || event.altKey || event.metaKey));
     input.addEventListener("click", () => this.reopen());
-    this.list = h("div.cc-options", {
-      id,
-      role: "listbox",
-      "aria-label": "Suggestions",
-      onmousedown: (event) => event.preventDefault(), // The caret stays in the box.
-    });
+    input.addEventListener("focus", () => (this.#mayLeave = false));
+    this.list = h("div.cc-options", { id, role: "listbox", "aria-label": "Suggestions" });
     this.figure = h("div.cc-figure");
     this.titles = h("div.cc-titles");
     this.following = h("div");
     this.status = h("div.cc-status", { role: "status" });
-    const keys = h(
-      "div.cc-keys",
-      {},
-      keyHint("Tab", "accept"),
-      keyHint(/Mac/.test(navigator.platform) ? "⌥ →" : "Ctrl →", "next word"),
-      keyHint("↑ ↓", "choose"),
-      keyHint("Esc", "dismiss"),
-    );
+    this.keys = h("div.cc-keys", { id: `${this.link.view}-keys` });
+    input.setAttribute("aria-describedby", this.keys.id);
+    this.about = h("div");
     // Room for every suggestion, so that the notebook does not jump with each keystroke.
     const results = h("div.cc-results", { style: `--cc-count: ${this.link.state.k}` }, this.list, this.status);
-    const parts = [this.titles, this.following, this.editor.element, results, keys, modelNote(this.link.state)];
+    // The caret stays in the box, even if the row that was aimed at has just gone.
+    results.onmousedown = (event) => void (event.target.closest(".cc-error") || event.preventDefault());
+    const parts = [this.titles, this.following, this.editor.element, results, this.keys, this.about];
     const body = h("div.cc-body", {}, this.figure, h("div.cc-main", {}, parts));
     this.root = widgetRoot("completer", "Caption completer", body);
   }
@@ -98,6 +98,7 @@ export class Completer {
   restart() {
     const { value, caret } = this.link.state;
     this.editor.write((this.#agreed = { value, caret }));
+    this.editor.history.clear();
     this.#chosen = null;
     this.#isDismissed = false;
   }
@@ -106,7 +107,7 @@ export class Completer {
     const text = this.editor.read();
     const isEdited = text.value !== this.#agreed.value;
     if (!this.editor.isComposing && (isEdited || text.caret !== this.#agreed.caret || selection)) {
-      if (isEdited) this.#isDismissed = false;
+      if (isEdited) this.#isDismissed = this.#mayLeave = false;
       this.#agreed = text;
       if (!this.offered.includes(this.#chosen)) this.#chosen = null;
       this.link.send("edit", { ...text, selection });
@@ -115,26 +116,29 @@ export class Completer {
   }
 
   reopen() {
-    this.#isDismissed = false;
+    this.#isDismissed = this.#mayLeave = false;
     this.draw();
   }
 
   accept(position, wordOnly = false) {
     const { left, right } = this.editor;
-    const suggestions = this.offered;
-    const sentence = suggestions[position];
-    if (sentence === undefined) return;
+    const sentence = this.offered[position];
+    if (sentence === undefined || this.editor.input.readOnly) return;
+    // The rank is the model's: a row that typing has left alone in the list was not its first choice.
+    const suggestions = this.link.state.answer.sentences;
     const gap = gapIn(sentence, left, right);
     if (gap === null) this.editor.insert(sentence, 0, left.length + right.length);
     else this.editor.insert(wordOnly ? nextWord(this.link.state.answer, sentence, left, gap) : gap);
+    this.#isPicked &&= this.#chosen === sentence;
     this.#chosen = wordOnly ? sentence : null;
-    this.report({ rank: position + 1, suggestions, left, right, word_only: wordOnly });
+    this.report({ rank: suggestions.indexOf(sentence) + 1, suggestions, left, right, word_only: wordOnly });
   }
 
   onKey(event) {
     // Safari ends a composition before the keydown that ended it, which then has only this code to show for it.
-    if (event.isComposing || event.keyCode === 229) return;
-    if (this.act(event)) {
+    const isOurs = event.isComposing || event.keyCode === 229 ? event.key === "Tab" : this.act(event);
+    if (event.key !== "Shift") this.#mayLeave = isOurs && event.key === "Escape";
+    if (isOurs) {
       event.preventDefault();
       this.draw();
     }
@@ -143,14 +147,24 @@ export class Completer {
   /** Whether the key was the completer's. */
   act({ key, shiftKey, ctrlKey, altKey, metaKey }) {
     const { offered, position, gap } = this;
+    const isModified = ctrlKey || altKey || metaKey;
+    if (key === "Enter") {
+      if (!shiftKey && !isModified && this.#isPicked && offered.includes(this.#chosen)) this.accept(position);
+      return true;
+    }
+    // Outside the box, the letters that follow a Tab pressed too early would be JupyterLab's commands.
+    if (key === "Tab" && !isModified) {
+      if (!shiftKey && gap !== "" && !this.editor.hasSelection) this.accept(position);
+      return !this.#mayLeave;
+    }
     if (shiftKey) return false;
-    if (ctrlKey || altKey || metaKey) {
+    if (isModified) {
       if (key === " " && ctrlKey) {
         this.#isDismissed = false;
         this.link.send("refresh");
         return true;
       }
-      if (key === "ArrowRight" && gap && !this.editor.hasSelection && !this.#isJumping) {
+      if (key === (this.editor.isRightToLeft ? "ArrowLeft" : "ArrowRight") && gap && !this.editor.hasSelection && !this.#isJumping) {
         this.accept(position, true);
         return true;
       }
@@ -158,13 +172,13 @@ export class Completer {
       this.#isJumping ||= key === "ArrowLeft" || key === "ArrowRight";
       return false;
     }
-    if (key === "Enter") {
-      if (offered.includes(this.#chosen)) this.accept(position);
-    } else if (key === "Escape") this.#isDismissed = true;
-    else if (key === "Tab" && gap !== "" && !this.editor.hasSelection) this.accept(position);
-    else if ((key === "ArrowDown" || key === "ArrowUp") && (offered.length || this.outcome().busy)) {
+    if (key === "Escape") {
+      this.#isDismissed = true;
+      this.#chosen = null;
+    } else if ((key === "ArrowDown" || key === "ArrowUp") && (offered.length || this.outcome().busy)) {
       // Pressed a moment too early, an arrow must not throw the caret to the end of the text.
       this.#chosen = offered.at((position + (key === "ArrowUp" ? -1 : 1)) % offered.length) ?? null;
+      this.#isPicked = true;
     } else return false;
     return true;
   }
@@ -179,7 +193,17 @@ export class Completer {
     }
     this.following.className = `cc-following ${colourOf(state.group)}`;
     const chips = state.phrases.map((phrase) => h("span.cc-chip", {}, phrase));
+    if (state.subject) chips.unshift(h("span.cc-chip.cc-subject", { title: "What is pictured" }, state.subject));
     patch(this.following, chips.length > 0 && "Following", chips);
+    patch(this.about, modelNote(state));
+    patch(
+      this.keys,
+      keyHint("Tab", "accept"),
+      keyHint(`${/Mac/.test(navigator.platform) ? "⌥" : "Ctrl"} ${editor.isRightToLeft ? "←" : "→"}`, "next word"),
+      keyHint("↑ ↓", "choose"),
+      keyHint("Esc", "dismiss"),
+      keyHint("Esc Tab", "leave"),
+    );
     editor.showGhost(editor.hasSelection ? "" : (this.gap ?? ""));
     patch(this.list, offered.map((sentence, index) => this.option(sentence, index, index === position)));
     editor.input.setAttribute("aria-expanded", offered.length > 0);
@@ -208,12 +232,13 @@ export class Completer {
   option(sentence, index, isChosen) {
     const { left, right } = this.editor;
     const gap = gapIn(sentence, left, right);
+    const onclick = singleClick(() => this.accept(index));
     return h(
       "div.cc-option",
-      { id: `${this.list.id}-${index}`, role: "option", "aria-selected": isChosen, onclick: () => this.accept(index) },
+      { id: `${this.list.id}-${index}`, role: "option", "aria-selected": isChosen, onclick },
       h("span.cc-rank", { "aria-hidden": true }, `${index + 1}`),
       h("span.cc-sentence", {}, gap === null ? sentence : [left, h("b", {}, gap), right]),
-      !gap && h("span.cc-tag", {}, gap === null ? "rewrites your text" : "as typed"),
+      tagFor(gap) && h("span.cc-tag", {}, tagFor(gap)),
     );
   }
 }

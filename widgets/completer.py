@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ctrlcic_widgets import assets, static
 from ctrlcic_widgets.live import Call, LiveWidget, whole_number
-from ctrlcic_widgets.page import Page
+from ctrlcic_widgets.page import Page, note_on
 from ctrlcic_widgets.picker import HighlightPicker
 from ctrlcic_widgets.picker_inputs import check_captioner
 
@@ -15,24 +15,32 @@ from ctrlcic_lib.core.suggestions import gap_in, next_word, typed_along, word_en
 from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.models.base import Captioner, Scene
 
-_FOLLOWED = ("example", "highlights", "active_group")
+_FOLLOWED = ("example", "highlights", "active_group", "subject")
 
 
 class Question(NamedTuple):
     left: str
     right: str
     highlights: tuple[Span, ...]
+    subject: str | None
 
 
 class CaptionCompleter(LiveWidget):
     """A text box with `k` ranked suggestions, which use the text on both sides of the caret.
 
-    With `picker`, the example and the highlights are the picker's, and follow it.
+    With `picker`, the example, the highlights and the subject are the picker's, and follow it.
     """
 
-    _esm = assets.script("editor", "completer")
+    _esm = assets.script("completer")
     _css = assets.style_sheet("completer")
-    _observable: ClassVar[tuple[str, ...]] = ("example", "highlights", "selections", "value", "caret")
+    _observable: ClassVar[tuple[str, ...]] = (
+        "example",
+        "highlights",
+        "subject",
+        "selections",
+        "value",
+        "caret",
+    )
 
     def __init__(
         self,
@@ -49,6 +57,7 @@ class CaptionCompleter(LiveWidget):
         self._picker, self._captioner, self._k = picker, check_captioner(captioner), whole_number("k", k, 1)
         self._page = picker._page if picker else Page(example)  # type: ignore[arg-type]
         self._highlights = picker.highlights if picker else []
+        self._subject = picker.subject if picker else None
         self._value, self._caret = _as_in_a_text_box(value, caret)
         self._selections: list[dict[str, Any]] = []
         self._asked_afresh: Question | None = None
@@ -95,6 +104,11 @@ class CaptionCompleter(LiveWidget):
         return list(self._highlights)
 
     @property
+    def subject(self) -> str | None:
+        """What the suggestions take the picture to show: the linked picker's subject."""
+        return self._subject
+
+    @property
     def suggestions(self) -> list[str]:
         """The whole sentences on offer, best first. Waits for the model, and raises what it raises."""
         with self._guard:
@@ -109,8 +123,8 @@ class CaptionCompleter(LiveWidget):
     def selections(self) -> list[dict[str, Any]]:
         """A row for each suggestion taken, oldest first.
 
-        Rows have the keys "rank" (1 is the best), "sentence", "suggestions" (all that were on offer),
-        "left" and "right" (the text before it was taken) and "word_only".
+        Rows have the keys "sentence", "suggestions" (the model's whole answer, however typing has narrowed it),
+        "rank" (in that answer, from 1), "left" and "right" (the text before it was taken) and "word_only".
         """
         return list(self._selections)
 
@@ -121,7 +135,8 @@ class CaptionCompleter(LiveWidget):
             raise InputError("There is no suggestion to accept. Change the text or move the caret.")
         sentence = offered[whole_number("rank", rank, 1, len(offered)) - 1]
         with self._changing():
-            left, right, _ = self._question()
+            left, right, *_ = self._question()
+            _, answer = self._answer() or (None, offered)
             gap = gap_in(sentence, left, right)
             if gap is None and word_only:
                 raise InputError(
@@ -132,7 +147,9 @@ class CaptionCompleter(LiveWidget):
             else:
                 gap = next_word(sentence, left, right) if word_only else gap
                 self._value, self._caret = _as_in_a_text_box(left + gap + right, len(left + gap))
-            self._record(rank=int(rank), suggestions=offered, left=left, right=right, word_only=word_only)
+            self._record(
+                answer.index(sentence) + 1, list(answer), left=left, right=right, word_only=word_only
+            )
 
     def close(self) -> None:
         # Also called on collection, when __init__ may have raised.
@@ -140,25 +157,28 @@ class CaptionCompleter(LiveWidget):
             self._picker.unobserve(self._follow_picker, _FOLLOWED)
         super().close()
 
-    def _record(self, *, rank: int, suggestions: list[str], **circumstances: Any) -> None:
+    def _record(self, rank: int, suggestions: list[str], **circumstances: Any) -> None:
         row = {"rank": rank, "sentence": suggestions[rank - 1], "suggestions": suggestions, **circumstances}
         self._selections.append(row)
 
     def _follow_picker(self, change: Any) -> None:
         picker = change.owner
         with picker._guard:
-            page, highlights = picker._page, picker.highlights
+            followed = picker._page, picker.highlights, picker.subject
         with self._changing():
-            self._page, self._highlights = page, highlights
+            self._page, self._highlights, self._subject = followed
 
     def _question(self) -> Question:
-        return Question(self._value[: self._caret], self._value[self._caret :], tuple(self._highlights))
+        left, right = self._value[: self._caret], self._value[self._caret :]
+        subject = self._subject if self._captioner.takes_subject else None
+        return Question(left, right, tuple(self._highlights), subject)
 
     def _call(self) -> Call:
         question, k = self._question(), self._k
+        left, right, highlights, subject = question
 
         def complete(scene: Scene) -> list[str]:
-            sentences = scene.complete(question.left, question.right, highlights=question.highlights, k=k)
+            sentences = scene.complete(left, right, highlights=highlights, k=k, subject=subject)
             if not all(isinstance(sentence, str) for sentence in sentences):
                 raise TypeError(f"{scene.captioner.name} suggested {sentences!r}, which are not all strings.")
             return list(dict.fromkeys(sentences))[:k]
@@ -194,7 +214,8 @@ class CaptionCompleter(LiveWidget):
             "caret": self._caret,
             "k": self._k,
             "name": self._captioner.name,
-            "note": self._captioner.note,
+            "note": note_on(self._captioner, self._subject),
+            "subject": self._question().subject,
             "phrases": self.example.phrases(self._highlights),
             "group": self._picker.active_group if self._picker else 0,
         }
@@ -217,7 +238,7 @@ def _still_fitting(asked: Question, sentences: list[str], now: Question) -> list
     """The sentences of an answer that hold now. `stillFitting` in completer.js applies the same rule."""
     if now == asked:
         return list(sentences)
-    if (now.right, now.highlights) != (asked.right, asked.highlights) or not now.left.startswith(asked.left):
+    if now._replace(left=asked.left) != asked or not now.left.startswith(asked.left):
         return []
     return typed_along(sentences, now.left, now.right)
 

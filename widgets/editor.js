@@ -1,21 +1,31 @@
-// The completer's text box. The browser owns the text; grey text is drawn on a copy that lies over it.
+// The completer's text box. The browser owns the text.
 
-import { h, patch } from "./shared.js";
+import { Ghost } from "./ghost.js";
+import { UndoHistory } from "./history.js";
+import { h } from "./shared.js";
+
+const UNDO_COMMANDS = { historyUndo: "undo", historyRedo: "redo" };
+
+/** `keyCode` is the Latin letter on any keyboard layout. */
+function undoKey({ keyCode, ctrlKey, metaKey, shiftKey, altKey }) {
+  if (!(ctrlKey || metaKey) || altKey) return undefined;
+  return { Z: shiftKey ? "redo" : "undo", Y: ctrlKey && "redo" }[String.fromCharCode(keyCode)];
+}
 
 export class Editor {
   isComposing = false;
-  #ghost = "";
-  #isInserting = false;
 
   /** `onChange` is called when the user may have changed the text or moved the caret. */
   constructor(listId, onChange) {
-    const changed = () => this.#isInserting || onChange();
+    const changed = () => void onChange();
     this.input = h("textarea", {
       rows: 1,
       role: "combobox",
       placeholder: "Write a caption",
       autocomplete: "off",
       spellcheck: "false",
+      dir: "auto",
+      "data-home": true,
       "aria-label": "Caption",
       "aria-autocomplete": "both",
       "aria-controls": listId,
@@ -23,7 +33,6 @@ export class Editor {
       onkeyup: changed,
       onfocus: changed,
       onblur: changed,
-      onmousedown: (event) => this.#placeCaret(event),
     });
     this.input.addEventListener("selectionchange", changed);
     this.input.addEventListener("compositionstart", () => {
@@ -34,8 +43,17 @@ export class Editor {
       this.isComposing = false;
       changed();
     });
-    this.copy = h("div.cc-copy", { "aria-hidden": true });
-    this.element = h("div.cc-box", {}, this.copy, this.input);
+    this.history = new UndoHistory(this.input);
+    const travel = (event, direction) => {
+      if (!direction) return;
+      event.preventDefault();
+      if (!this.input.readOnly && !this.isComposing) this.history[direction]();
+      changed();
+    };
+    this.input.addEventListener("keydown", (event) => travel(event, undoKey(event)));
+    this.input.addEventListener("beforeinput", (event) => travel(event, UNDO_COMMANDS[event.inputType]));
+    this.ghost = new Ghost(this.input, changed);
+    this.element = h("div.cc-box", {}, this.ghost.element, this.input);
   }
 
   get left() {
@@ -50,6 +68,10 @@ export class Editor {
     return this.input.selectionStart !== this.input.selectionEnd;
   }
 
+  get isRightToLeft() {
+    return this.input.matches(":dir(rtl)");
+  }
+
   /** The text, and the caret in code points as Python counts them. */
   read() {
     return { value: this.input.value, caret: Array.from(this.left).length };
@@ -57,52 +79,22 @@ export class Editor {
 
   write({ value, caret }) {
     const units = Array.from(value).slice(0, caret).join("").length;
-    if (this.input.value !== value) this.input.value = value;
+    if (this.input.value !== value) {
+      this.input.value = value;
+      this.history.clear();
+    }
     this.input.setSelectionRange(units, units);
   }
 
-  /** Replace a range as one step that undo takes back. Only execCommand reaches the browser's undo history. */
+  /** Replace a range as one step that undo takes back. */
   insert(text, start = this.input.selectionEnd, end = start) {
-    this.#isInserting = true;
     this.input.focus({ preventScroll: true });
-    this.input.setSelectionRange(0, 0); // Moving the caret parts this step from the typing before it.
-    this.input.setSelectionRange(start, end);
-    if ((text || end > start) && !document.execCommand("insertText", false, text)) {
-      this.input.setRangeText(text, start, end, "end");
-    }
-    this.#isInserting = false;
+    this.history.beginStep();
+    this.input.setRangeText(text, start, end, "end");
   }
 
+  /** Grey spaces would look like typed ones, so they are not drawn. */
   showGhost(ghost) {
-    this.#ghost = ghost;
-    this.element.classList.toggle("cc-haunted", ghost !== "");
-    const [before, after] = [h("span", {}, this.left), h("span", {}, this.right)];
-    // A final line break takes up a line only with something after it.
-    patch(this.copy, before, h("span.cc-caret"), h("span.cc-ghost", {}, ghost), after, "\u200b");
-  }
-
-  /** Grey text pushes the rest aside, so a click is matched to what is seen, not to the hidden text. */
-  #placeCaret(event) {
-    if (!this.#ghost || !this.right || event.button !== 0 || event.shiftKey) return;
-    const [before, , , after] = this.copy.children;
-    const range = new Range();
-    let best = { distance: Infinity };
-    for (const [node, base] of [[before.firstChild, 0], [after.firstChild, this.left.length]]) {
-      if (!node) continue;
-      const starts = Array.from(new Intl.Segmenter().segment(node.data), ({ index }) => index);
-      for (const offset of [...starts, node.length]) {
-        range.setStart(node, offset);
-        range.collapse(true);
-        const { left, top, bottom } = range.getBoundingClientRect();
-        const lines = Math.abs((top + bottom) / 2 - event.clientY) / (bottom - top || 1);
-        const distance = Math.abs(left - event.clientX) + 1000 * Math.round(lines);
-        if (distance < best.distance) best = { distance, offset: base + offset };
-      }
-    }
-    // Left of the grey text both layouts agree, and the browser's own drag and double click are better.
-    if (best.offset < this.left.length) return;
-    event.preventDefault();
-    this.input.focus({ preventScroll: true });
-    this.input.setSelectionRange(best.offset, best.offset);
+    this.ghost.show(this.left, ghost.trim() && ghost, this.right);
   }
 }

@@ -6,13 +6,19 @@ const CHUNK_BYTES = 1 << 20; // Jupyter's server drops the connection at a messa
 
 export class ExampleForm {
   #file = null;
+  #original = null; // The example that the form was opened on.
+  #stage = "editing"; // Then "reading" the file, then "sent".
 
-  constructor(link, onCancel) {
-    this.link = link;
-    this.chooser = h("input", { type: "file", accept: "image/*", onchange: () => this.#take(this.chooser) });
-    this.title = h("input", { type: "text" });
-    this.text = h("textarea", { rows: 6, placeholder: "Paste the text that the image belongs with" });
-    this.cancel = button("cc-button", "Cancel", onCancel);
+  /** `onChange` is called when the form closes or starts to wait. */
+  constructor(link, onChange) {
+    Object.assign(this, { link, onChange });
+    this.chooser = h("input", { type: "file", accept: "image/*", "data-home": true, onchange: () => this.#take(this.chooser) });
+    this.title = h("input", { type: "text", dir: "auto" });
+    this.text = h("textarea", { rows: 6, dir: "auto", placeholder: "Paste the text that the image belongs with" });
+    this.cancel = button("cc-button", "Cancel", () => {
+      this.element.hidden = true;
+      onChange();
+    });
     const takeFrom = (event, transfer) => {
       // Text copied from a document often comes with a picture of itself.
       if (!transfer.files.length || (event.type === "paste" && transfer.getData("text"))) return;
@@ -44,22 +50,43 @@ export class ExampleForm {
   open(content) {
     this.element.reset();
     this.#file = null;
+    this.#original = content;
     this.title.value = content.title;
     this.text.value = content.text;
     this.cancel.hidden = !content.text && !content.image;
     this.element.hidden = false;
   }
 
+  /** Close once Python has taken the example. If it refused, all that was entered stays. */
+  draw() {
+    if (this.#stage === "sent" && this.link.hasCaughtUp) {
+      this.#stage = "editing";
+      this.element.hidden = !this.link.state.notice;
+    }
+    this.title.readOnly = this.text.readOnly = this.#stage !== "editing";
+  }
+
   #take({ files }) {
     this.#file = files[0] ?? null;
+    // The title names the old picture, and a model would give that name to the new one.
+    if (this.#file && this.title.value === this.#original.title) this.title.value = "";
   }
 
   async #submit() {
+    if (this.#stage !== "editing") return;
+    this.#stage = "reading";
+    this.onChange();
     const file = this.#file;
-    const bytes = file ? await file.arrayBuffer() : new ArrayBuffer(0);
+    // A file that can no longer be read goes as an empty one, which Python refuses by name.
+    const bytes = (await file?.arrayBuffer().catch(() => null)) ?? new ArrayBuffer(0);
     for (let start = 0; start < bytes.byteLength; start += CHUNK_BYTES) {
       this.link.send("upload", {}, [bytes.slice(start, start + CHUNK_BYTES)]);
     }
-    this.link.send("example", { file: file?.name ?? "", title: this.title.value, text: this.text.value });
+    const { place, text } = this.#original;
+    // A text box changes line breaks, which would move the highlights of a text that nobody edited.
+    const isEdited = this.text.value !== text.replace(/\r\n?/g, "\n");
+    const fields = { file: file?.name ?? "", title: this.title.value, text: isEdited ? this.text.value : text };
+    this.link.send("example", { place, ...fields });
+    this.#stage = "sent";
   }
 }

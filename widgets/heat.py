@@ -9,6 +9,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.text import Span
 
 Scores = list[tuple[Span, float]]
+Shaded = tuple[int, int, float, float]
 
 
 def check_scores(scores: Any, text: str) -> Scores:
@@ -30,7 +31,7 @@ def check_scores(scores: Any, text: str) -> Scores:
     return checked
 
 
-def shade_words(words: list[Span], scores: Scores) -> list[tuple[int, int, float, float]]:
+def shade_words(words: list[Span], scores: Scores) -> list[Shaded]:
     """Start, end, mean score and a shade from 0 (lowest) to 1 (highest), for each word that has a score."""
     ends = [word.end for word in words]
     found: dict[Span, list[float]] = {}

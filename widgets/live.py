@@ -1,4 +1,4 @@
-"""What both widgets share: state that Python owns, and model calls that never hold up the kernel.
+"""What all widgets share: state that Python owns, and model calls that never hold up the kernel.
 
 The browser sends numbered messages and Python answers with the whole state, which says how far it has read.
 So the browser can show an edit at once, and knows when the state has caught up with it.
@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import traitlets
 from anywidget import AnyWidget
@@ -20,6 +20,7 @@ from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.models.base import Captioner, Scene
 
 KEPT_RESULTS = 512
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,21 @@ class Call:
         return Job(self.page.number, id(self.captioner), self.question)
 
 
+class Setting(traitlets.TraitType[T, T]):
+    """A trait that views show. List it in `_observable`."""
+
+    def set(self, widget: Any, value: T) -> None:
+        with widget._changing():
+            super().set(widget, value)
+
+
+class Switch(Setting[bool]):
+    default_value = False
+
+    def validate(self, widget: Any, value: Any) -> bool:
+        return check_switch(str(self.name), value)
+
+
 class LiveWidget(AnyWidget):
     _content = traitlets.Dict().tag(sync=True)  # Apart from the state because it is large and seldom changes.
     _state = traitlets.Dict().tag(sync=True)
@@ -67,6 +83,10 @@ class LiveWidget(AnyWidget):
         while self._advance():
             pass
         return self._snapshot()
+
+    def notify_change(self, change: Any) -> None:
+        if change["name"] not in self._observable:  # `_changing` tells of those, once all is changed.
+            super().notify_change(change)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         if not _someone_is_watching():
@@ -114,7 +134,7 @@ class LiveWidget(AnyWidget):
         for name, new in after.items():
             old = before[name]
             if old is not new and (isinstance(new, Example) or old != new):
-                self.notify_change(traitlets.Bunch(name=name, old=old, new=new, owner=self, type="change"))
+                super().notify_change(traitlets.Bunch(name=name, old=old, new=new, owner=self, type="change"))
 
     def _publish(self) -> None:
         with self._guard:
@@ -214,6 +234,12 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
         allowed = f"{lowest} or more" if highest is None else f"from {lowest} to {highest}"
         raise InputError(f"{name} is {value!r}. Give a whole number, {allowed}.")
     return int(value)
+
+
+def check_switch(name: str, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} is {value!r}. Give True or False.")
+    return value
 
 
 def _someone_is_watching() -> bool:

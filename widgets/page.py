@@ -1,6 +1,5 @@
 """An example as the widgets show it."""
 
-import base64
 import io
 import itertools
 from functools import cached_property
@@ -12,6 +11,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.data.images import load_image
+from ctrlcic_lib.display.markup import thumbnail
 from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.models.base import Captioner, Scene
 
@@ -62,18 +62,20 @@ class Page:
         if self.example.image is None:
             return {"image": "", "imageProblem": "No image"}
         try:
-            preview = load_image(self.example.image).copy()
+            return {"image": thumbnail(self.example.image, PREVIEW_PIXELS)}
         except InputError as error:
             return {"image": "", "imageProblem": str(error)}
-        preview.thumbnail((PREVIEW_PIXELS, PREVIEW_PIXELS))
-        preview.save(encoded := io.BytesIO(), "JPEG", quality=85)
-        return {"image": f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"}
 
 
 def check_example(example: Example) -> Example:
     if not isinstance(example, Example):
         raise InputError(f"The example is a {type(example).__name__}. Give a ctrlcic_lib.Example.")
     return example
+
+
+def note_on(captioner: Captioner, subject: str | None) -> str:
+    is_unused = subject is not None and not captioner.takes_subject
+    return f"{captioner.note} It does not use the subject.".strip() if is_unused else captioner.note
 
 
 def read_upload(name: str, content: bytes) -> Image.Image:

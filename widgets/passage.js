@@ -1,30 +1,38 @@
-// The text of the picker. Offsets count code points, and come from Python's words, never from the DOM.
+// The text of the picker. Offsets count code points, as in Python.
 
 import { colourOf, h } from "./shared.js";
+import { tokensOf, withSigns } from "./words.js";
 
 export const overlaps = (a, b) => a[0] < b[1] && b[0] < a[1];
+const hullOf = (...spans) => [Math.min(...spans.map(([start]) => start)), Math.max(...spans.map(([, end]) => end))];
+const SLIP_PIXELS = 4; // A hand is this far off, when it holds still for a click or aims between two letters.
 
 export class Passage {
   characters = [];
+  #tokens = [];
   #words = [];
   #pieces = [];
   #layout = "";
   #paint = null;
-  #cursor = 0; // Index of the word under the keyboard's cursor, or at the moving end of a drag.
-  #anchor = null; // Index of the word where a selection began.
+  #cursor = 0; // Index of the word under the keyboard's cursor.
+  #anchor = null; // Index of the word where a selection by keyboard began.
   #press = null;
+  #clicked = null; // The word that the last click toggled.
 
-  /** `actions` has add(span), toggle(span), remove(span) and chooseGroup(index). */
+  /** `actions` has add, remove, toggle and insist (add, in place of the last toggle) of a span, and chooseGroup. */
   constructor(id, actions) {
     Object.assign(this, { id, actions });
     this.element = h("div.cc-passage", {
       role: "listbox",
       tabindex: 0,
+      dir: "auto",
+      "data-home": true,
       "aria-label": "Words of the text",
       "aria-multiselectable": true,
       "aria-orientation": "horizontal",
       "aria-describedby": `${id}-keys`,
       onpointerdown: (event) => this.#onPress(event),
+      onmousedown: (event) => void (this.#press && (this.#press.isRepeated = event.detail > 1)),
       onpointermove: (event) => this.#onDrag(event),
       onpointerup: () => this.#onRelease(),
       onpointercancel: () => this.#cancel(),
@@ -37,22 +45,36 @@ export class Passage {
     return this.characters.slice(start, end).join("");
   }
 
-  show(content, groups, active, shaded = []) {
+  show(content, groups, active, shaded) {
     if (this.page !== content.number) {
       this.page = content.number;
       this.characters = Array.from(content.text);
-      this.#words = content.words;
+      this.#tokens = tokensOf(content.text);
+      this.#words = this.#tokens.filter(({ isWord }) => isWord).map(({ span }) => span);
       this.#cursor = this.element.scrollTop = 0;
-      this.#anchor = this.#press = null;
+      this.#anchor = this.#press = this.#clicked = null;
     }
     this.#cut(groups.flat(2));
-    this.#paint = { groups, active, shades: new Map(shaded.map(([start, , ...rest]) => [start, rest])) };
+    this.#paint = { groups, active, heat: shaded && this.#heatOf(shaded) };
     this.#repaint();
   }
 
-  /** One element for each word and each gap, cut again where a highlight from Python ends inside one. */
+  /** For each word its mean score and shade, or null. Python's words are not always ours: it cuts "42,000" in two. */
+  #heatOf(shaded) {
+    let first = 0;
+    return this.#words.map((word) => {
+      while (shaded[first]?.[1] <= word[0]) first++;
+      let last = first;
+      while (shaded[last]?.[0] < word[1]) last++;
+      const mean = (field) => shaded.slice(first, last).reduce((sum, part) => sum + part[field], 0) / (last - first);
+      return last > first ? [Number(mean(2).toFixed(4)), mean(3)] : null;
+    });
+  }
+
+  /** One element for each word, symbol and gap, cut again where a highlight from Python ends inside one. */
   #cut(highlightEdges) {
-    const edges = [...new Set([0, this.characters.length, ...this.#words.flat(), ...highlightEdges])];
+    const tokenEdges = this.#tokens.flatMap(({ span }) => span);
+    const edges = [...new Set([0, this.characters.length, ...tokenEdges, ...highlightEdges])];
     const layout = `${this.page} ${edges.sort((a, b) => a - b)}`;
     if (layout === this.#layout) return;
     this.#layout = layout;
@@ -71,23 +93,25 @@ export class Passage {
   }
 
   #repaint() {
-    const { groups, active, shades } = this.#paint;
-    const selection = this.#anchor === null ? null : this.#selection();
+    const { groups, active, heat } = this.#paint;
+    const selection = this.#anchor === null ? (this.#press?.dragged ?? null) : this.#selection();
     for (const { span, element, isWord, word } of this.#pieces) {
       const owners = [...groups.keys()].filter((group) => groups[group].some((own) => overlaps(own, span)));
       const isSelected = selection !== null && overlaps(selection, span);
       const top = isSelected || owners.includes(active) ? active : owners[0];
-      const [score, shade] = (isWord && shades.get(this.#words[word][0])) || [];
+      const [score, shade] = (isWord && heat?.[word]) || [];
+      const heatClass = isWord && heat && (heat[word] ? "cc-shaded" : "cc-unscored");
       const classes = [
-        top === undefined ? shade !== undefined && "cc-shaded" : `cc-marked ${colourOf(top)}`,
+        top === undefined ? heatClass : `cc-marked ${colourOf(top)}`,
         owners.some((owner) => owner !== top) && "cc-shared",
         isSelected && "cc-selecting",
         isWord && word === this.#cursor && "cc-cursor",
       ].filter(Boolean).join(" ");
       // A long text has thousands of pieces, and a drag changes few of them.
-      const look = `${classes} ${score} ${shade} ${owners.includes(active)}`;
+      const title = !heatClass ? "" : heat[word] ? `Relevance ${score}` : "Not scored";
+      const look = `${classes} ${title} ${shade} ${owners.includes(active)}`;
       if (element.look === look) continue;
-      Object.assign(element, { look, className: classes, title: score === undefined ? "" : `Relevance ${score}` });
+      Object.assign(element, { look, className: classes, title });
       element.style.setProperty("--cc-shade", shade ?? "");
       if (isWord) element.setAttribute("aria-selected", owners.includes(active));
     }
@@ -101,7 +125,7 @@ export class Passage {
 
   #selection() {
     const ends = [this.#anchor ?? this.#cursor, this.#cursor];
-    return [this.#words[Math.min(...ends)][0], this.#words[Math.max(...ends)][1]];
+    return hullOf(...ends.map((word) => withSigns(this.characters, this.#words[word])));
   }
 
   #cancel() {
@@ -127,49 +151,64 @@ export class Passage {
     return best.word;
   }
 
-  #wordAt(event) {
-    const piece = this.#pieceAt(event);
-    return piece?.isWord ? piece.word : this.#nearestWord(event.clientX, event.clientY);
+  /** The piece that a point is well inside, or else the empty span between the letters nearest to it. */
+  #spanAt({ clientX: x, clientY: y }) {
+    const piece = this.#pieceAt({ clientX: x, clientY: y });
+    for (const box of piece && this.textOf(piece.span).trim() ? piece.element.getClientRects() : []) {
+      const margin = Math.min(SLIP_PIXELS, box.width / 4);
+      if (box.left + margin < x && x < box.right - margin) return piece.span;
+    }
+    const { offsetNode, offset } = document.caretPositionFromPoint?.(x, y) ?? {};
+    const holder = offsetNode instanceof Text && offsetNode.parentNode.parentNode === this.element && offsetNode.parentNode;
+    if (!holder) return this.#words[this.#nearestWord(x, y)];
+    const between = this.#pieces[holder.dataset.piece].span[0] + Array.from(offsetNode.data.slice(0, offset)).length;
+    return [between, between];
   }
 
   #onPress(event) {
-    const isOnScrollBar = event.target === this.element && event.offsetX >= this.element.clientWidth;
+    const { clientLeft, clientWidth } = this.element;
+    const x = event.clientX - this.element.getBoundingClientRect().left - clientLeft;
+    const isOnScrollBar = x < 0 || x >= clientWidth;
     if (event.button !== 0 || isOnScrollBar || !this.#words.length) return;
     this.element.setPointerCapture(event.pointerId);
-    const word = this.#wordAt(event);
-    this.#press = { x: event.clientX, y: event.clientY, piece: this.#pieceAt(event), word };
+    const piece = this.#pieceAt(event);
+    this.#press = { x: event.clientX, y: event.clientY, piece, from: this.#spanAt(event) };
     this.#anchor = event.shiftKey ? this.#cursor : null;
-    this.#cursor = word;
+    this.#cursor = piece?.isWord ? piece.word : this.#nearestWord(event.clientX, event.clientY);
     this.#repaint();
   }
 
   #onDrag(event) {
-    if (!this.#press) return;
-    if (Math.hypot(event.clientX - this.#press.x, event.clientY - this.#press.y) > 4) {
-      this.#anchor ??= this.#press.word;
-    }
-    if (this.#anchor === null) return;
-    const { top, bottom } = this.element.getBoundingClientRect();
-    const y = Math.min(Math.max(event.clientY, top), bottom);
-    this.element.scrollTop += (event.clientY - y) / 2;
-    this.#cursor = this.#wordAt({ clientX: event.clientX, clientY: y });
+    const press = this.#press;
+    if (!press) return;
+    press.isDrag ||= Math.hypot(event.clientX - press.x, event.clientY - press.y) > SLIP_PIXELS;
+    if (!press.isDrag || this.#anchor !== null) return;
+    const { top, bottom, left, right } = this.element.getBoundingClientRect();
+    const within = (value, low, high) => Math.min(Math.max(value, low + SLIP_PIXELS), high - SLIP_PIXELS);
+    const point = { clientX: within(event.clientX, left, right), clientY: within(event.clientY, top, bottom) };
+    this.element.scrollTop += (event.clientY - point.clientY) / 2;
+    const covered = hullOf(press.from, this.#spanAt(point));
+    const taken = this.#tokens.filter(({ span }) => overlaps(span, covered));
+    press.dragged = taken.length ? [taken[0].span[0], taken.at(-1).span[1]] : null;
     this.#repaint();
   }
 
   #onRelease() {
     if (!this.#press) return;
-    const { piece } = this.#press;
-    if (this.#anchor !== null || piece?.isWord) this.#commit();
+    const { piece, isDrag, dragged, isRepeated } = this.#press;
+    const clicked = this.#clicked;
+    this.#clicked = null;
+    if (this.#anchor !== null) this.#commit();
+    else if (isDrag) dragged && this.actions.add(dragged);
+    else if (isRepeated) clicked && this.actions.insist(clicked);
+    else if (piece?.isWord) this.actions.toggle((this.#clicked = this.#selection()));
     else if (piece) this.actions.remove(piece.span);
     this.#cancel();
   }
 
   #commit() {
-    const isOneWord = (this.#anchor ?? this.#cursor) === this.#cursor;
-    const span = this.#selection();
+    this.actions[this.#anchor === null ? "toggle" : "add"](this.#selection());
     this.#anchor = null;
-    if (isOneWord) this.actions.toggle(span);
-    else this.actions.add(span);
   }
 
   #destination(key) {
@@ -187,7 +226,8 @@ export class Passage {
       }
       return this.#cursor;
     }
-    const next = { ArrowLeft: this.#cursor - 1, ArrowRight: this.#cursor + 1, Home: 0, End: last }[key];
+    const right = this.element.matches(":dir(rtl)") ? -1 : 1;
+    const next = { ArrowLeft: this.#cursor - right, ArrowRight: this.#cursor + right, Home: 0, End: last }[key];
     return next === undefined ? undefined : Math.min(Math.max(next, 0), last);
   }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.text import Span
+from ctrlcic_lib.core.text import Span, one_line
 from ctrlcic_lib.models.base import Captioner
 
 
@@ -67,7 +67,7 @@ def locate_groups(groups: Any, example: Example) -> list[list[Span]]:
     return [example.locate(group) for group in groups]
 
 
-def check_switch(name: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} is {value!r}. Give True or False.")
-    return value
+def check_subject(subject: Any) -> str | None:
+    if subject is not None and not (isinstance(subject, str) and subject.strip()):
+        raise InputError(f"subject is {subject!r}. Give a few words, or None to let the model guess.")
+    return subject and one_line(subject)

@@ -1,7 +1,12 @@
-// What both widgets use: building elements, and the link to Python.
+// What all widgets use: building elements, and the link to Python.
+
+import { keepKeys } from "./focus.js";
+import { freezeWidget } from "./frozen.js";
 
 const COLOURS = 6; // The classes cc-colour-0 to cc-colour-5 in shared.css.
 const PATIENCE_MS = 700;
+const DISCONNECTED =
+  "This widget is disconnected from the kernel, and takes no more input. Copy what you need, then run its cell again.";
 
 export const colourOf = (group) => `cc-colour-${group % COLOURS}`;
 
@@ -50,18 +55,19 @@ export function button(classes, label, onclick, attributes = {}) {
   return h(`button.${classes}`, { type: "button", onclick, ...attributes }, label);
 }
 
+/** A click handler that passes over the second click of a double click, which lands on whatever came next. */
+export function singleClick(action) {
+  return (event) => void (event.detail > 1 || action());
+}
+
 export function keyHint(keys, effect) {
   return h("span", {}, h("kbd", {}, keys), ` ${effect}`);
 }
 
-/** The outermost element of a widget. Keys pressed inside it are not JupyterLab's commands, except Save. */
+/** The outermost element of a widget. When a part that has the focus goes, the one marked data-home gets it. */
 export function widgetRoot(name, label, ...children) {
   const root = h(`div.cc.cc-${name}`, { role: "group", "aria-label": label }, ...children);
-  // data-lm-suppress-shortcuts is not enough: JupyterLab also cancels undo and Enter in any text box of a
-  // notebook whose keydown reaches it.
-  root.onkeydown = (event) => {
-    if (!((event.ctrlKey || event.metaKey) && event.key === "s")) event.stopPropagation();
-  };
+  keepKeys(root);
   return root;
 }
 
@@ -92,6 +98,7 @@ export class Link {
   isStalled = false;
   #sent = 0;
   #timer = null;
+  #onLost = null;
 
   constructor(model, onChange) {
     Object.assign(this, { model, onChange });
@@ -109,17 +116,46 @@ export class Link {
   }
 
   send(kind, fields = {}, buffers = []) {
-    this.model.send({ kind, view: this.view, number: ++this.#sent, page: this.state.page, ...fields }, undefined, buffers);
+    const message = { kind, view: this.view, number: ++this.#sent, page: this.state.page, ...fields };
+    try {
+      this.model.send(message, undefined, buffers);
+    } catch (error) {
+      console.warn(error);
+      queueMicrotask(this.#lose); // Once the view has drawn what it was sending.
+    }
     this.#timer ??= setTimeout(() => {
       this.isStalled = true;
       this.onChange();
     }, PATIENCE_MS);
   }
 
+  /** Call `onLost` once, when Python's side of the widget is gone for good. `el` is the view's element. */
+  watch(el, onLost) {
+    this.#onLost = onLost;
+    const check = () => el.classList.contains("jupyter-widgets-disconnected") && this.#lose();
+    this.model.on("comm_live_update", check);
+    // The widget manager tells of a restart, but not of a kernel that crashed or was shut down.
+    this.kernel = this.model.widget_manager?.kernel;
+    this.kernel?.statusChanged?.connect(this.#onKernelStatus);
+    this.kernel?.disposed?.connect(this.#lose);
+    check();
+  }
+
   close() {
     clearTimeout(this.#timer);
+    this.#onLost = null;
     this.model.off("change:_state", this.#receive);
+    this.kernel?.statusChanged?.disconnect(this.#onKernelStatus);
+    this.kernel?.disposed?.disconnect(this.#lose);
   }
+
+  #onKernelStatus = (_kernel, status) => /restarting|dead/.test(status) && this.#lose();
+
+  #lose = () => {
+    const onLost = this.#onLost;
+    this.close();
+    onLost?.();
+  };
 
   #read() {
     // Python sends a new page first and its state next. Reading both on the state keeps them a pair.
@@ -145,6 +181,7 @@ export function mount(View) {
       const view = new View(model);
       el.append(view.root);
       view.receive();
+      view.link.watch(el, () => freezeWidget(view.root, h("div.cc-error", { role: "alert" }, DISCONNECTED)));
       view.link.send("show");
       return () => view.link.close();
     },

@@ -7,9 +7,10 @@ from typing import Any
 
 import regex
 from ctrlcic_widgets import assets
+from ctrlcic_widgets.heat import Shaded
 
 from ctrlcic_lib.core.suggestions import gap_in
-from ctrlcic_lib.core.text import Span, one_line
+from ctrlcic_lib.core.text import Span, one_line, word_spans
 
 COLOURS = 6  # The classes cc-colour-0 to cc-colour-5 in shared.css.
 _NOT_MID_WORD = r"(?!(?<=[^\W\p{Han}])[^\W\p{Han}])"
@@ -31,24 +32,25 @@ def mark_phrases(caption: str, phrases: Sequence[str]) -> list[str]:
 
 def picker_html(content: Description, state: Description) -> str:
     heat = state["heat"]
-    passage = _div("cc-passage", _passage(content["text"], state["groups"], heat.get("words", [])))
+    passage = _div("cc-passage", _passage(content["text"], state["groups"], heat.get("words")))
     settings = ["Highlights are required."] * state["require"]
     if state["strength"] is not None:
-        settings.append(f"Strength {state['strength']:g}.")
+        settings.append(f"Strength {state['strength']:.3g}.")
     if "words" in heat:
-        settings.append("Stronger shading marks higher relevance.")
+        settings.append("Stronger shading marks higher relevance. Words with a dotted line have no score.")
     remarks = _div("cc-hint", " ".join(settings)) + _progress(heat)
     body = _div("cc-body", _figure(content) + _div("cc-main", _titles(content) + passage + remarks))
-    return _document("picker", body + _caption_rows(content["text"], state))
+    return _document("picker", body + _pictured(state) + _caption_rows(content["text"], state))
 
 
 def completer_html(content: Description, state: Description, sentences: list[str]) -> str:
     left, right = state["value"][: state["caret"]], state["value"][state["caret"] :]
     box = _div("cc-box cc-frozen", f'{escape(left)}<span class="cc-caret"></span>{escape(right)}')
-    following = _div("cc-following", "Following " + _chips(state["phrases"]), state["group"])
+    followed = _subject_chip(state["subject"]) + _chips(state["phrases"])
+    following = _div("cc-following", followed and f"Following {followed}", state["group"])
     options = "".join(_option(rank, sentence, left, right) for rank, sentence in enumerate(sentences, 1))
     status = _div("cc-hint", "No suggestions.") if "answer" in state and not sentences else _progress(state)
-    main = [_titles(content), following if state["phrases"] else "", box, _div("cc-options", options), status]
+    main = [_titles(content), following, box, _div("cc-options", options), status]
     return _document(
         "completer", _div("cc-body", _figure(content) + _div("cc-main", "".join(main) + _model(state)))
     )
@@ -100,15 +102,34 @@ def _chips(phrases: Iterable[str]) -> str:
     return "".join(f'<span class="cc-chip">{escape(phrase)}</span>' for phrase in phrases)
 
 
+def _subject_chip(subject: str | None) -> str:
+    return f'<span class="cc-chip cc-subject">{escape(subject)}</span>' if subject else ""
+
+
+def _pictured(state: Description) -> str:
+    if (pictured := state["pictured"]) is None:
+        return ""
+    guesses = "".join(
+        f'<span class="cc-offer">{escape(guess)} <span class="cc-hint">{probability:.0%}</span></span>'
+        for guess, probability in pictured["guesses"]
+        if guess != state["subject"]
+    )
+    doubt = '<span class="cc-doubt">Doubtful: check the picture</span>' if pictured.get("isDoubtful") else ""
+    parts = ['<span class="cc-hint">Pictured</span>', _subject_chip(state["subject"]), guesses, doubt]
+    return _div("cc-pictured", "".join(parts) + _progress(pictured))
+
+
 def _progress(outcome: Description) -> str:
     if "error" in outcome:
         return _div("cc-error", escape(outcome["error"]))
     return _div("cc-hint", "Not computed yet." if "busy" in outcome else escape(outcome.get("empty", "")))
 
 
-def _passage(text: str, groups: list[list[Span]], shaded: list[tuple[int, int, float, float]]) -> str:
-    shades = {offset: shade for start, end, _, shade in shaded for offset in range(start, end)}
-    edges = [edge for span in chain(*groups, (word[:2] for word in shaded)) for edge in span]
+def _passage(text: str, groups: list[list[Span]], shaded: list[Shaded] | None) -> str:
+    words = [] if shaded is None else word_spans(text)
+    shades: dict[int, float | None] = {offset: None for word in words for offset in range(*word)}
+    shades |= {offset: shade for start, end, _, shade in shaded or [] for offset in range(start, end)}
+    edges = [edge for span in chain(*groups, words) for edge in span]
     pieces = []
     for start, end in pairwise(sorted({0, len(text), *edges})):
         owners = [
@@ -118,7 +139,12 @@ def _passage(text: str, groups: list[list[Span]], shaded: list[tuple[int, int, f
         for index in owners:
             piece = f'<mark class="cc-marked cc-colour-{index % COLOURS}">{piece}</mark>'
         if not owners and start in shades:
-            piece = f'<span class="cc-shaded" style="--cc-shade:{shades[start]}">{piece}</span>'
+            look = (
+                '"cc-unscored"'
+                if shades[start] is None
+                else f'"cc-shaded" style="--cc-shade:{shades[start]}"'
+            )
+            piece = f"<span class={look}>{piece}</span>"
         pieces.append(piece)
     return "".join(pieces)
 
@@ -157,7 +183,8 @@ def _caption(column: Description, key: str, is_named: bool) -> str:
 def _option(rank: int, sentence: str, left: str, right: str) -> str:
     gap = gap_in(sentence, left, right)
     html = escape(sentence) if gap is None else f"{escape(left)}<b>{escape(gap)}</b>{escape(right)}"
-    tag = "" if gap else f'<span class="cc-tag">{"rewrites your text" if gap is None else "as typed"}</span>'
+    label = "rewrites your text" if gap is None else "adds a space" if gap else "as typed"
+    tag = "" if gap and gap.strip() else f'<span class="cc-tag">{label}</span>'
     return _div(
         "cc-option", f'<span class="cc-rank">{rank}</span><span class="cc-sentence">{html}</span>{tag}'
     )

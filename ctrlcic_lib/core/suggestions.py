@@ -21,6 +21,7 @@ def word_ends(sentence: str) -> list[int]:
 
 
 def next_word(sentence: str, left: str, right: str) -> str:
-    """The gap up to the end of its first word, or all of it if no word ends in it."""
+    """The gap up to the end of its first word, or all of it if that would leave only spaces."""
     last = len(sentence) - len(right)
-    return sentence[len(left) : next((end for end in word_ends(sentence) if len(left) < end < last), last)]
+    ends = (end for end in word_ends(sentence) if end > len(left) and sentence[end:last].strip())
+    return sentence[len(left) : next(ends, last)]

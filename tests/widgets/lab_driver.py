@@ -1,4 +1,4 @@
-"""A real JupyterLab, kernel and Chromium, for the browser tests and the screenshots."""
+"""A real Jupyter front end, kernel and browser, for the browser tests and the screenshots."""
 
 import ast
 import json
@@ -15,9 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, Playwright, expect
 
 PATIENCE_SECONDS = 120  # Only a failing wait lasts this long.
+FRONT_ENDS = {  # The browser, the application, and where it serves a notebook.
+    "chromium": ("chromium", "jupyterlab", "lab/tree"),
+    "firefox": ("firefox-esr", "jupyterlab", "lab/tree"),
+    "notebook": ("chromium", "notebook", "notebooks"),
+}
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -32,6 +37,7 @@ SERVER_FLAGS = [
     "--ip=127.0.0.1",
     "--port=0",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
@@ -102,6 +108,31 @@ class Lab:
             assert time.monotonic() < deadline, f"{expression} is {value!r}, not {expected!r}"
             self.page.wait_for_timeout(50)
 
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        """A cell is running all the while, so widgets' messages go unread."""
+        started, finished = (self.folder / secrets.token_hex() for _ in range(2))
+        self.start(
+            f"import os, time; open({started.name!r}, 'w').close()\n"
+            f"while not os.path.exists({finished.name!r}): time.sleep(0.02)"
+        )
+        try:
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while not started.exists():
+                assert time.monotonic() < deadline, "The cell did not start."
+                self.page.wait_for_timeout(20)
+            yield
+        finally:
+            finished.touch()
+
+    def restart_kernel(self) -> None:
+        self.page.evaluate(f"{_PANEL}.sessionContext.restartKernel()")
+
+    def replace_kernel(self) -> None:
+        """Shut it down, and start another."""
+        self.page.evaluate(f"{_PANEL}.sessionContext.shutdown()")
+        self.page.evaluate(f"{_PANEL}.sessionContext.changeKernel({{name: 'python3'}}).then(() => null)")
+
     def kill_kernel(self) -> None:
         """With no chance to clean up. Returns once the server has started another."""
         os.kill(old := self.python("__import__('os').getpid()"), signal.SIGKILL)
@@ -123,12 +154,43 @@ class Lab:
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
 
+def box_of(element: Locator, part: str) -> dict[str, float]:
+    """Where the first `part` of an element's text is drawn: its left, right, and middle x and y."""
+    return element.evaluate(
+        """(element, part) => {
+            const nodes = document.createTreeWalker(element, NodeFilter.SHOW_TEXT), range = new Range();
+            let start = element.textContent.indexOf(part), end = start + part.length;
+            if (start < 0) throw Error(`${part} is not in ${element.textContent}`);
+            for (let node; end > 0 && (node = nodes.nextNode()); start -= node.length, end -= node.length) {
+                if (start >= 0 && start < node.length) range.setStart(node, start);
+                if (end <= node.length) range.setEnd(node, end);
+            }
+            const {left, right, top, bottom} = range.getBoundingClientRect();
+            return {left, right, x: (left + right) / 2, y: (top + bottom) / 2};
+        }""",
+        part,
+    )
+
+
+def drag_between(page: Page, start: tuple[float, float], end: tuple[float, float]) -> None:
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=3)
+    page.mouse.up()
+
+
 @contextmanager
-def open_lab(folder: Path, scale: float = 1) -> Iterator[Lab]:
+def open_lab(
+    playwright: Playwright, folder: Path, front_end: str = "chromium", scale: float = 1
+) -> Iterator[Lab]:
     """Everything is kept under `folder`, so the user's own Jupyter settings are neither read nor changed."""
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with _server(folder) as address, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+    program, application, route = FRONT_ENDS[front_end]
+    with _server(folder, application, route) as address:
+        if program == "chromium":
+            browser = playwright.chromium.launch(executable_path=shutil.which(program), args=CHROMIUM_FLAGS)
+        else:  # This channel drives an ordinary Firefox, through WebDriver BiDi.
+            browser = playwright.firefox.launch(executable_path=shutil.which(program), channel="moz-firefox")
         try:
             page = browser.new_page(viewport={"width": 1100, "height": 1100}, device_scale_factor=scale)
             page.set_default_timeout(PATIENCE_SECONDS * 1000)
@@ -144,7 +206,7 @@ def open_lab(folder: Path, scale: float = 1) -> Iterator[Lab]:
 
 
 @contextmanager
-def _server(folder: Path) -> Iterator[str]:
+def _server(folder: Path, application: str, route: str) -> Iterator[str]:
     notebook = nbformat.v4.new_notebook(
         cells=[nbformat.v4.new_code_cell(), nbformat.v4.new_code_cell("1 + 1")]
     )
@@ -164,10 +226,10 @@ def _server(folder: Path) -> Iterator[str]:
         ),
     }
     with (folder / "server.log").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *SERVER_FLAGS]
+        command = [sys.executable, "-m", application, *SERVER_FLAGS]
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
     try:
-        yield f"http://127.0.0.1:{_port_of(server, folder)}/lab/tree/widgets.ipynb?token={token}"
+        yield f"http://127.0.0.1:{_port_of(server, folder)}/{route}/widgets.ipynb?token={token}"
     finally:
         server.terminate()  # The server shuts its kernel down.
         try:
@@ -183,4 +245,4 @@ def _port_of(server: subprocess.Popen, folder: Path) -> int:
             if (text := path.read_text()).endswith("}"):
                 return json.loads(text)["port"]
         time.sleep(0.1)
-    raise RuntimeError(f"JupyterLab did not start:\n{(folder / 'server.log').read_text()}")
+    raise RuntimeError(f"Jupyter did not start:\n{(folder / 'server.log').read_text()}")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 BOTH = """
-picker = HighlightPicker([example()] * 2, [Steered(), model], groups=groups)
+picker = HighlightPicker([example()] * 2, [Guesser(0.4), model], groups=groups)
 completer = CaptionCompleter(None, model, picker=picker, value="A ")
 display(picker, completer)
 """
@@ -60,6 +60,7 @@ def test_two_views_of_one_widget_agree(lab):
     expect(boxes.nth(1)).to_have_value("A tall ")
 
 
+@pytest.mark.also_in("firefox", "notebook")
 def test_jupyterlab_shortcuts_leave_the_cells_alone(lab):
     picker, completer = show_both(lab, [["suit"]])
     cells = lab.cells()
@@ -75,6 +76,11 @@ def test_jupyterlab_shortcuts_leave_the_cells_alone(lab):
             lab.page.keyboard.press(key)
         expect(part).to_be_focused()
     lab.until("completer.value", "A axdd1mb")
+    for widget in (picker, completer):
+        lab.page.locator(".jp-InputArea-prompt").last.click()
+        widget.locator("img").click()
+        lab.page.keyboard.type("xdd")
+        expect(widget).to_be_focused()
     assert lab.cells() == cells
 
 
@@ -89,7 +95,7 @@ def test_all_text_has_enough_contrast(lab, theme):
     lab.set_theme("light" if theme == "light" else "dark")
     groups = [[word] for word in ("Eileen", "wore", "orange", "suit", "Space", "1999")]
     picker, completer = show_both(lab, groups)
-    lab.run("picker.models = ['steered', 'parrot']; picker.show_relevance = True")
+    lab.run("picker.models = ['guesser', 'parrot']; picker.show_relevance = True")
     expect(picker.locator(".cc-caption b")).to_have_count(12)
     lab.run("model.error = RuntimeError('failed'); picker.require = True")
     expect(picker.get_by_role("alert")).to_have_count(6)
@@ -103,9 +109,51 @@ def test_all_text_has_enough_contrast(lab, theme):
 
 def test_nothing_overflows_a_narrow_pane(lab):
     _, completer = show_both(lab, [["orange pressure suit. She commanded the Space Shuttle"]])
-    lab.run("picker.models = ['steered', 'parrot']; picker.show_relevance = True; completer.value = 'w' * 80")
+    lab.run("picker.models = ['guesser', 'parrot']; picker.show_relevance = True; completer.value = 'w' * 80")
     expect(completer.get_by_role("option").first).to_contain_text("w" * 80)
     for widget in lab.page.locator(".cc").all():
         widget.evaluate("root => root.style.width = '280px'")
         assert widget.evaluate("root => root.scrollWidth - root.clientWidth") == 0
         assert widget.locator(".cc-main").bounding_box()["width"] > 240
+
+
+ALL_FOUR = """
+pairs = [("ours", example(), ["suit"], "One caption", "Another")]
+display(
+    HighlightPicker(example(), model, highlights=["suit"]),
+    CaptionRater(pairs, log="restart.db", rater="a"),
+    CaptionAnnotator([example()], model, log=f"restart {id(model)}.db", annotator="a"),
+    CaptionCompleter(example(), model),
+)
+"""
+
+
+@pytest.mark.parametrize(
+    ("lab", "end"),
+    [
+        *[("chromium", end) for end in ("restart_kernel", "kill_kernel", "replace_kernel")],
+        *[(front_end, "restart_kernel") for front_end in ("firefox", "notebook")],
+    ],
+    indirect=["lab"],
+)
+def test_without_its_kernel_each_widget_says_so_and_keeps_its_text(lab, end):
+    picker = lab.show(f"model.gate.clear(){ALL_FOUR}")
+    boxes, cells = lab.page.get_by_role("combobox", name="Caption"), lab.cells()
+    expect(boxes).to_have_count(2)
+    for box in boxes.all():
+        box.press_sequentially("Half a caption")
+    lab.run("model.gate.set()")
+    getattr(lab, end)()
+    expect(lab.page.locator(".cc").get_by_role("alert")).to_contain_text(["disconnected"] * 4)
+    expect(lab.page.locator(".cc .cc-busy")).to_have_count(0)
+    for box in boxes.all():
+        box.click()
+        lab.page.keyboard.type("xdd")
+        box.press("ControlOrMeta+a")
+        assert (
+            box.evaluate("box => box.value.slice(box.selectionStart, box.selectionEnd)") == "Half a caption"
+        )
+    picker.get_by_role("option", name="orange").click()
+    expect(picker.locator(".cc-marked")).to_have_text(["suit"])
+    expect(lab.page.locator(".cc button:enabled")).to_have_count(0)
+    assert lab.cells() == cells

@@ -1,7 +1,12 @@
-"""The completer under a keyboard and an input method, in JupyterLab."""
+"""The completer under a keyboard and an input method, in a browser."""
 
+import pytest
+from lab_driver import box_of, drag_between
 from playwright.sync_api import expect
 from widget_fakes import ENDINGS, MARKUP
+
+in_firefox = pytest.mark.also_in("firefox")
+everywhere = pytest.mark.also_in("firefox", "notebook")
 
 
 def show(lab, arguments="", model="model"):
@@ -15,6 +20,7 @@ def expect_suggestions(completer, left, right=""):
     expect(completer.locator(".cc-sentence")).to_have_text([left + ending + right for ending in ENDINGS])
 
 
+@everywhere
 def test_type_move_the_caret_accept_and_undo(lab):
     completer, box = show(lab)
     box.press_sequentially("𠮷🚀 .")
@@ -28,12 +34,13 @@ def test_type_move_the_caret_accept_and_undo(lab):
     expect(box).to_have_value("𠮷🚀 blue.")
     box.press("Tab")
     expect(box).to_have_value("𠮷🚀 blue boat sails.")
-    lab.until("[(row['rank'], row['word_only']) for row in completer.selections]", [[2, True], [1, False]])
+    lab.until("[(row['rank'], row['word_only']) for row in completer.selections]", [[2, True], [2, False]])
     for earlier in ("𠮷🚀 blue.", "𠮷🚀 ."):
         box.press("ControlOrMeta+z")
         lab.until("completer.value", earlier)
 
 
+@in_firefox
 def test_undo_takes_back_a_suggestion_and_not_the_typing_before_it(lab):
     completer, box = show(lab)
     box.press_sequentially("A ")
@@ -56,6 +63,7 @@ def test_typing_along_a_suggestion_needs_no_model_call(lab):
     expect_suggestions(completer, "red ki")
 
 
+@in_firefox
 def test_escape_dismisses_and_frees_the_tab_key(lab):
     completer, box = show(lab)
     expect_suggestions(completer, "")
@@ -68,22 +76,16 @@ def test_escape_dismisses_and_frees_the_tab_key(lab):
     expect_suggestions(completer, "A ")
 
 
+@in_firefox
 def test_a_click_lands_where_the_text_is_seen_beside_grey_text(lab):
     completer, _ = show(lab, "value='A  and then some more words follow here', caret=2")
     expect(completer.locator(".cc-ghost")).to_have_text("red kite flies")
-    x, y = completer.locator(".cc-ghost + span").evaluate(
-        """span => {
-            const range = new Range();
-            range.setStart(span.firstChild, " and ".length);
-            range.collapse(true);
-            const box = range.getBoundingClientRect();
-            return [box.x, box.y + box.height / 2];
-        }"""
-    )
-    lab.page.mouse.click(x, y)
+    word = box_of(completer.locator(".cc-copy"), "then")
+    lab.page.mouse.click(word["left"], word["y"])
     lab.until("completer.value[: completer.caret]", "A  and ")
 
 
+@in_firefox
 def test_jumping_over_words_takes_no_suggestion(lab):
     completer, box = show(lab, "value='one two'")
     lab.page.keyboard.down("Control")
@@ -122,6 +124,7 @@ def test_an_input_method_keeps_its_keys_and_only_its_result_is_sent(lab):
     expect(box).to_have_value("一只狗在跑步")
 
 
+@in_firefox
 def test_typing_against_a_slow_model_loses_nothing_and_drops_stale_requests(lab):
     lab.run("model.gate.clear()")
     completer, box = show(lab, "value='.', caret=0")
@@ -154,12 +157,9 @@ def test_a_late_answer_does_not_replace_a_newer_one(lab):
 def test_typing_goes_on_while_a_cell_runs(lab):
     completer, box = show(lab)
     expect_suggestions(completer, "")
-    lab.start("import os, time\nwhile not os.path.exists('finished'): time.sleep(0.05)")
-    try:
+    with lab.busy():
         box.press_sequentially("Meanwhile ")
         expect(completer.get_by_role("status")).to_have_text("Waiting for the kernel…")
-    finally:
-        (lab.folder / "finished").touch()
     expect_suggestions(completer, "Meanwhile ")
     expect(box).to_have_value("Meanwhile ")
 
@@ -177,6 +177,7 @@ def test_a_failure_shows_in_the_widget_and_the_next_request_works(lab):
     expect(completer.get_by_role("status")).to_have_text("No suggestions.")
 
 
+@in_firefox
 def test_a_suggestion_that_rewrites_is_marked_and_has_no_grey_text(lab):
     completer, box = show(lab, "value='Try this', caret=4", model="Rewriter()")
     expect(completer.locator(".cc-tag")).to_have_text(["rewrites your text", "as typed"])
@@ -196,3 +197,139 @@ def test_python_sets_the_text_and_the_caret(lab):
     lab.run("completer.observe(lambda change: 1 / 0, 'value')")
     box.press("!")
     expect(completer.get_by_role("alert")).to_contain_text("ZeroDivisionError")
+
+
+@everywhere
+@pytest.mark.parametrize("key", ["Tab", "Shift+Tab"])
+def test_a_tab_before_the_suggestions_come_keeps_the_keys_in_the_box(lab, key):
+    lab.run("model.gate.clear()")
+    completer, box = show(lab)
+    cells = lab.cells()
+    lab.page.keyboard.type("Commander Eileen Col")
+    expect(completer.get_by_role("status")).to_have_text("Writing…")
+    lab.page.keyboard.press(key)
+    lab.page.keyboard.type("lins next to the shuttle")
+    lab.until("completer.value", "Commander Eileen Collins next to the shuttle")
+    expect(box).to_be_focused()
+    assert lab.cells() == cells
+
+
+@in_firefox
+def test_only_a_tab_straight_after_escape_leaves(lab):
+    completer, box = show(
+        lab, "value='Done'", model="type('Done', (Parrot,), {'fill': lambda *_: ['Done']})()"
+    )
+    expect(completer.locator(".cc-tag")).to_have_text("as typed")
+    for keys in (["Tab"], ["Escape", "ArrowLeft", "Tab"], ["Shift+ArrowLeft", "Tab"]):
+        for key in keys:
+            lab.page.keyboard.press(key)
+        expect(box).to_be_focused()
+    lab.page.keyboard.press("Escape")
+    lab.page.keyboard.press("Shift+Tab")
+    expect(box).not_to_be_focused()
+
+
+@in_firefox
+def test_enter_adds_no_line_and_takes_only_a_row_that_the_arrows_chose(lab):
+    completer, box = show(lab)
+    cells = lab.cells()
+    expect_suggestions(completer, "")
+    for key in ("Enter", "Shift+Enter", "Alt+Enter", "Control+ArrowRight", "Enter"):
+        box.press(key)
+    expect(box).to_have_value("red")
+    box.press("ControlOrMeta+z")
+    expect_suggestions(completer, "")
+    for key in ("ArrowDown", "Escape", "Control+Space", "Enter", "ArrowDown", "Shift+Enter"):
+        box.press(key)
+    expect(box).to_have_value("")
+    box.press("Enter")
+    expect(box).to_have_value("blue boat sails")
+    assert lab.cells() == cells
+
+
+@in_firefox
+def test_undo_goes_back_by_bursts_and_redo_comes_forward(lab):
+    _, box = show(lab, "value='A '")
+    typed = "very tall and rather thin grey heron"
+    lab.page.keyboard.type(typed)
+    box.press("Home")
+    lab.page.keyboard.type("!")
+    box.press("ControlOrMeta+z")
+    expect(box).to_have_value(f"A {typed}")
+    for _ in range(4):  # One is enough, unless a busy machine made the typing pause.
+        box.press("ControlOrMeta+z")
+    lab.until("completer.value", "A ")
+    for _ in range(5):
+        box.press("ControlOrMeta+Shift+z")
+    lab.until("completer.value", f"!A {typed}")
+
+
+@in_firefox
+def test_the_last_word_of_a_suggestion_brings_its_space(lab):
+    completer, box = show(
+        lab, "value='Eileen Collins in 1995', caret=15", "Parrot(['posing ', 'in her suit '])"
+    )
+    expect(completer.locator(".cc-ghost")).to_have_text("posing")
+    for key in ["ArrowDown", *["Control+ArrowRight"] * 3]:
+        box.press(key)
+    expect(box).to_have_value("Eileen Collins in her suit in 1995")
+    lab.until("completer.value", "Eileen Collins in her suit in 1995")
+
+
+def test_a_space_that_is_only_suggested_is_not_drawn_in_the_box(lab):
+    completer, box = show(lab, "value='A in 1995', caret=2", "Parrot(['suit '])")
+    expect(completer.locator(".cc-ghost")).to_have_text("suit")
+    box.press_sequentially("suit")
+    expect(completer.locator(".cc-tag")).to_have_text("adds a space")
+    assert completer.locator(".cc-copy").text_content() == "A suitin 1995\u200b"
+
+
+def test_a_row_taken_word_by_word_keeps_its_rank(lab):
+    completer, box = show(lab)
+    expect_suggestions(completer, "")
+    for key in ["ArrowDown"] * 2 + ["Control+ArrowRight"] * 3:
+        box.press(key)
+    lab.until("[(row['rank'], row['suggestions']) for row in completer.selections]", [[3, ENDINGS]] * 3)
+
+
+@in_firefox
+@pytest.mark.parametrize(
+    ("gesture", "selected"),
+    [("double click", "more"), ("drag", "more"), ("drag over the grey", "A  and then some more")],
+)
+def test_the_mouse_selects_what_is_seen_beside_grey_text(lab, gesture, selected):
+    completer, _ = show(lab, "value='A  and then some more words follow here', caret=2")
+    expect(completer.locator(".cc-ghost")).to_have_text("red kite flies")
+    first, word = (box_of(completer.locator(".cc-copy"), part) for part in (selected[0], "more"))
+    if gesture == "double click":
+        lab.page.mouse.dblclick(word["x"], word["y"])
+    else:
+        start = word if gesture == "drag" else first
+        drag_between(lab.page, (start["left"] + 1, word["y"]), (word["right"] - 1, word["y"]))
+    lab.page.keyboard.type("_")
+    lab.until("completer.value", "A  and then some more words follow here".replace(selected, "_"))
+
+
+@in_firefox
+def test_a_double_click_takes_one_suggestion(lab):
+    completer, box = show(lab, "value='red kite flies'")
+    expect_suggestions(completer, "red kite flies")
+    box.fill("")
+    expect_suggestions(completer, "")
+    row = completer.get_by_role("option").first.bounding_box()
+    lab.page.mouse.click(row["x"] + 40, row["y"] + 10)
+    expect_suggestions(completer, "red kite flies")
+    completer.get_by_role("option").first.dispatch_event("click", {"detail": 2})
+    lab.page.keyboard.type("!")
+    lab.until("[completer.value, len(completer.selections)]", ["red kite flies!", 1])
+
+
+@in_firefox
+def test_right_to_left_text_runs_from_the_right(lab):
+    completer, box = show(lab, "value='שלום '", "Parrot(['עולם יפה'])")
+    expect(completer.locator(".cc-ghost")).to_have_text("עולם יפה")
+    for element in (completer.locator(".cc-copy"), completer.locator(".cc-sentence")):
+        edge = element.bounding_box()
+        assert box_of(element, "שלום")["left"] > edge["x"] + edge["width"] / 2
+    box.press("Control+ArrowLeft")
+    expect(box).to_have_value("שלום עולם")

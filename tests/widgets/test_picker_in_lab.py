@@ -1,10 +1,16 @@
-"""The picker under a mouse and a keyboard, in JupyterLab."""
+"""The picker under a mouse and a keyboard, in a browser."""
 
+import io
 import os
 
+import pytest
+from lab_driver import box_of, drag_between
 from PIL import Image
 from playwright.sync_api import expect
-from widget_fakes import MARKUP
+from widget_fakes import MARKUP, TEXT
+
+in_firefox = pytest.mark.also_in("firefox")
+everywhere = pytest.mark.also_in("firefox", "notebook")
 
 
 def word(picker, text):
@@ -27,6 +33,7 @@ def expect_phrases(lab, phrases):
     lab.until("[picker.example.section_text[start:end] for start, end in picker.highlights]", phrases)
 
 
+@everywhere
 def test_dragging_gives_a_caption_and_a_click_removes_it(lab):
     picker = lab.show("picker = HighlightPicker(example(), model); picker")
     expect(picker).to_contain_text("Repeats the highlights.")
@@ -56,6 +63,7 @@ def test_each_group_has_its_caption_in_its_own_colour(lab):
     expect(picker.locator(".cc-marked")).to_have_text(["ile", "Collins"])
 
 
+@in_firefox
 def test_the_keyboard_does_what_the_mouse_does(lab):
     picker = lab.show("picker = HighlightPicker(example('one two three\\n\\nsix ten end')); picker")
     picker.get_by_role("listbox").focus()
@@ -66,6 +74,7 @@ def test_the_keyboard_does_what_the_mouse_does(lab):
     expect_phrases(lab, ["six"])
 
 
+@in_firefox
 def test_offsets_survive_emoji_line_breaks_and_doubled_spaces(lab):
     picker = lab.show("picker = HighlightPicker(example('𠮷🚀狗  one\\r\\ntwo  three 小猫咪')); picker")
     word(picker, "狗").click()
@@ -88,6 +97,8 @@ def test_models_settings_and_relevance(lab):
     expect(word(picker, "commanded")).to_have_attribute("title", "Relevance 9")
     lab.run("picker.relevance = [((0, 6), 0.25)]")
     expect(picker.locator(".cc-shaded")).to_have_text(["Eileen"])
+    expect(picker.locator(".cc-passage .cc-unscored")).to_have_count(12)
+    expect(word(picker, "commanded")).to_have_attribute("title", "Not scored")
 
 
 def test_a_slow_model_blocks_nothing_and_skips_stale_requests(lab):
@@ -107,12 +118,14 @@ def test_a_slow_model_blocks_nothing_and_skips_stale_requests(lab):
     assert lab.python("[model.prepared, model.written]") == [["Page 0", "Page 1499999"], [[], ["heron"], []]]
 
 
+@in_firefox
 def test_a_failure_shows_in_the_widget_and_can_be_retried(lab):
     picker = lab.show("model.error = RuntimeError('out of memory'); HighlightPicker(example(), model)")
     expect(picker.get_by_role("alert")).to_contain_text("RuntimeError: out of memory")
     lab.run("model.error = None")
     picker.get_by_role("button", name="Retry").click()
     expect_captions(picker, "parrot on Eileen Collins")
+    expect(picker.get_by_role("listbox")).to_be_focused()
 
 
 def test_an_uploaded_image_and_a_pasted_text_become_the_example(lab):
@@ -137,3 +150,210 @@ def test_an_uploaded_image_and_a_pasted_text_become_the_example(lab):
     drag(picker, "See", "here")
     for place in (".cc-passage", ".cc-chip", ".cc-group .cc-caption"):
         expect(picker.locator(place)).to_contain_text(MARKUP)
+
+
+def show_text(lab, text, arguments=""):
+    picker = lab.show(f"picker = HighlightPicker(example({text!r}), {arguments}); picker")
+    return picker, picker.locator(".cc-passage")
+
+
+@in_firefox
+def test_a_drag_takes_what_it_went_over(lab):
+    parts = ["<FAST>", "64%", "$3.20", "C++", '"Deep Blue"', "🚀", "Collins", "I"]
+    text = """run <FAST> now is 64% pork, costs $3.20, in C++ and\nnamed "Deep Blue" by a 🚀 of Collins's that I saw"""
+    _, passage = show_text(lab, text)
+    for part in parts:
+        box = box_of(passage, part)
+        # From just inside its ends, and backwards from just outside them.
+        for start, end in [(box["left"] + 0.5, box["right"] - 0.5), (box["right"] + 1, box["left"] - 2)]:
+            lab.run("picker.highlights = []")
+            expect(passage.locator(".cc-marked")).to_have_count(0)
+            drag_between(lab.page, (start, box["y"]), (end, box["y"]))
+            expect_phrases(lab, [part])
+
+
+@in_firefox
+def test_a_drag_from_a_blank_line_takes_nothing_above_it(lab):
+    _, passage = show_text(lab, "The upper line\n\n\nThe lower line")
+    upper, lower = box_of(passage, "The upper line"), box_of(passage, "The lower line")
+    blank = upper["y"] + (lower["y"] - upper["y"]) / 3
+    drag_between(lab.page, (upper["left"] + 5, blank), (lower["right"] + 50, lower["y"]))
+    expect_phrases(lab, ["The lower line"])
+
+
+@in_firefox
+@pytest.mark.parametrize(
+    ("text", "clicks"),
+    [
+        (
+            "about 42,000 cows, 64% of O'Brien's, at $3.20",
+            {"000": "42,000", "64": "64%", "Brien": "O'Brien", "20": "$3.20"},
+        ),
+        ("わたしはコーヒーがとてもすきです。東京です", {"ヒ": "コーヒー", "て": "とても", "京": "東京"}),
+        ("ฉันชอบกินข้าวผัด", {"ชอบ": "ชอบ"}),
+    ],
+    ids=["numbers", "japanese", "thai"],
+)
+def test_a_click_takes_one_word(lab, text, clicks):
+    _, passage = show_text(lab, text)
+    for part, expected in clicks.items():
+        lab.run("picker.highlights = []")
+        expect(passage.locator(".cc-marked")).to_have_count(0)
+        box = box_of(passage, part)
+        lab.page.mouse.click(box["x"], box["y"])
+        expect_phrases(lab, [expected])
+
+
+@in_firefox
+def test_a_double_click_highlights_and_a_click_removes_any_groups_highlight(lab):
+    picker, _ = show_text(lab, TEXT, "groups=[['Space Shuttle'], ['orange pressure suit'], ['1999']]")
+    phrases = "[picker.example.phrases(group) for group in picker.groups]"
+    for text in ("Eileen", "Shuttle", "pressure"):
+        word(picker, text).dblclick()
+    lab.until(phrases, [["Eileen", "pressure", "Space Shuttle"], ["orange pressure suit"], ["1999"]])
+    word(picker, "suit").click()
+    lab.until(phrases, [["Eileen", "pressure", "Space Shuttle"], [], ["1999"]])
+    picker.get_by_role("button", name="Remove Eileen").dblclick()
+    picker.get_by_role("button", name="Delete group 2").dblclick()
+    lab.until(phrases, [["pressure", "Space Shuttle"], ["1999"]])
+
+
+@in_firefox
+def test_right_to_left_text_runs_from_the_right(lab):
+    picker, passage = show_text(lab, "שלום עולם יפה מאוד.")
+    edge, box = passage.bounding_box(), box_of(passage, "עולם יפה")
+    assert box_of(passage, ".")["x"] < box["left"] > edge["x"] + edge["width"] / 2
+    drag_between(lab.page, (box["right"] - 1, box["y"]), (box["left"] + 1, box["y"]))
+    expect_phrases(lab, ["עולם יפה"])
+    for key in ("2", "End", "ArrowRight", "ArrowLeft", "Space"):
+        picker.get_by_role("listbox").press(key)
+    expect_phrases(lab, ["מאוד"])
+
+
+@in_firefox
+def test_the_slider_shows_what_python_holds(lab):
+    picker = lab.show(
+        "m = Steered(); m.default_strength = 0.07994989305734634; (picker := HighlightPicker(example(), m))"
+    )
+    label, slider = picker.locator(".cc-strength"), picker.get_by_role("slider")
+    expect(label).to_have_text("0.0799")
+    lab.run("picker.strength = 0.12")
+    expect(label).to_have_text("0.12")
+    box = slider.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    lab.page.mouse.move(x, y)
+    lab.page.mouse.down()
+    lab.page.mouse.move(x + 30, y, steps=2)
+    expect(label).not_to_have_text("0.12")
+    lab.page.mouse.move(x, y, steps=2)
+    lab.page.mouse.up()
+    lab.until("picker.strength", 0.12)
+    lab.run("picker.strength = 1.2")
+    expect(label).to_have_text("1.2")
+    expect(slider).to_have_value("1.2")
+
+
+def test_the_relevance_switch_is_offered_only_where_there_is_relevance(lab):
+    lab.run("plain = Steered(); plain.name, plain.predicts_relevance = 'plain', False")
+    picker = lab.show("HighlightPicker(example(), [plain, Steered()])")
+    expect(picker.get_by_role("switch", name="Relevance")).to_be_hidden()
+    picker.get_by_role("combobox", name="Compare with").select_option("steered")
+    expect(picker.get_by_role("switch", name="Relevance")).to_be_visible()
+
+
+def upload_a_cow(picker):
+    Image.new("RGB", (64, 48), "brown").save(content := io.BytesIO(), "PNG")
+    picker.get_by_role("button", name="Your own…").click()
+    picker.get_by_label("Image").set_input_files(
+        {"name": "cow.png", "mimeType": "image/png", "buffer": content.getvalue()}
+    )
+    picker.get_by_label("Text", exact=True).fill("A cow stands in a field.")
+    picker.get_by_role("button", name="Use this example").dblclick()
+
+
+@pytest.mark.also_in("notebook")
+def test_your_own_example_has_no_old_title_and_outlives_a_turn(lab):
+    picker = lab.show("picker = HighlightPicker([example()] * 2, model, highlights=['suit']); picker")
+    upload_a_cow(picker)
+    expect(picker.get_by_role("listbox")).to_be_focused()
+    word(picker, "field").click()
+    state = "[picker.index, picker.example.page_title, picker.example.image.size, picker.example.phrases(picker.highlights)]"
+    lab.until(state, [None, "", [64, 48], ["field"]])
+    picker.get_by_role("button", name="Next example").click()
+    lab.until(state, [0, "Eileen Collins", [120, 90], ["suit"]])
+    expect(picker.locator(".cc-own")).to_have_text(["Yours 1"])
+    picker.get_by_role("button", name="Yours 1").click()
+    lab.until(state, [None, "", [64, 48], ["field"]])
+
+
+@in_firefox
+def test_editing_the_title_or_the_text_keeps_the_highlights(lab):
+    picker, passage = show_text(lab, "A suit.\r\nHer suit is orange.", "groups=[[(13, 17)], ['orange']]")
+    for label, value, groups in [
+        ("Title", "Suits", [[[13, 17]], [[21, 27]]]),
+        ("Text", "Look: a suit.\nHer suit is orange.", [[[18, 22]], [[26, 32]]]),
+        ("Text", "Her suit.", [[[4, 8]], []]),
+    ]:
+        picker.get_by_role("button", name="Your own…").click()
+        picker.get_by_label(label, exact=True).fill(value)
+        picker.get_by_label("Title").press("Enter")
+        expect(passage).to_be_focused()
+        assert lab.python("[picker.example.page_title, picker.groups]") == ["Suits", groups]
+    # The last edit lost "orange", so the text that has it is still on offer.
+    picker.get_by_role("button", name="Suits", pressed=False).click()
+    lab.until("picker.groups", [[[18, 22]], [[26, 32]]])
+
+
+def test_a_form_that_is_being_filled_in_outlives_a_turn_from_python(lab):
+    picker = lab.show("picker = HighlightPicker(LazyCorpus()); picker")
+    picker.get_by_role("button", name="Your own…").click()
+    picker.get_by_label("Title").fill("Half a tit")
+    lab.run("picker.index = 5")
+    expect(picker.locator(".cc-titles")).to_have_text("Page 5")
+    picker.get_by_label("Title").press_sequentially("le\n")
+    lab.until("[picker.example.page_title, picker.example.section_text[:8]]", ["Half a title", "Record 0"])
+
+
+def test_a_highlight_made_after_a_turn_while_a_cell_runs_stays_with_its_text(lab):
+    picker = lab.show("picker = HighlightPicker(LazyCorpus(), model); picker")
+    with lab.busy():
+        picker.get_by_role("button", name="Next example").click()
+        word(picker, "heron").click()
+        expect(picker.locator(".cc-marked")).to_have_text(["heron"])
+    lab.until("[picker.index, picker.highlights]", [1, []])
+    picker.get_by_role("button", name="Previous example").click()
+    expect_captions(picker, "parrot on Page 0", "parrot on heron")
+
+
+@everywhere
+def test_the_subject_is_chosen_corrected_and_followed(lab):
+    picker = lab.show(
+        "picker = HighlightPicker(LazyCorpus(), model := Guesser(0.4))\n"
+        "display(picker, CaptionCompleter(None, model, picker=picker))"
+    )
+    row, box = picker.get_by_role("group", name="What is pictured"), picker.get_by_label("Subject")
+    expect(row.get_by_role("button")).to_have_text(["Page 0 40%", "a portrait 15%", "a map 5%"])
+    expect(row).to_contain_text("Doubtful")
+    row.get_by_role("button", name="a map").click()
+    expect_captions(picker, "a map on Page 0")
+    expect(row).not_to_contain_text("Doubtful")
+    box.fill(MARKUP)
+    picker.get_by_role("button", name="Next example").click()
+    expect_captions(picker, "guesser on Page 1")
+    expect(box).to_have_value("")
+    lab.run("picker.index = 0")
+    expect(box).to_have_value(MARKUP)
+    expect(lab.page.locator(".cc-completer .cc-ghost")).to_have_text(MARKUP)
+    expect(lab.page.locator(".cc-completer .cc-subject")).to_have_text(MARKUP)
+    box.fill(" ")
+    box.press("Enter")
+    lab.until("picker.subject", None)
+
+
+def test_a_model_that_takes_no_subject_has_no_chips(lab):
+    picker = lab.show("HighlightPicker(example(), [model, Guesser()])")
+    expect_captions(picker, "parrot on Eileen Collins")
+    expect(picker.get_by_label("Subject")).to_be_hidden()
+    picker.get_by_role("combobox", name="Model").select_option("guesser")
+    expect(picker.get_by_role("button", name="Eileen Collins 80%")).to_be_visible()
+    expect(picker).not_to_contain_text("Doubtful")

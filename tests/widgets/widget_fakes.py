@@ -47,14 +47,14 @@ class Parrot(Captioner):
         self.written.append(request.phrases)
         self._think()
         settings = " required" * request.require + (f" at {request.strength:g}" if request.strength else "")
-        return [
-            [f"{self.name} on {' + '.join(request.phrases) or request.scene.example.page_title}{settings}"]
-        ]
+        topic = " + ".join(request.phrases) or request.scene.example.page_title
+        return [[f"{request.subject or self.name} on {topic}{settings}"]]
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         self.filled.append((left, right))
         self._think()
-        return [left + gap + right for gap in [*request.phrases, *self.endings]][: request.k]
+        gaps = filter(None, [request.subject, *request.phrases, *self.endings])
+        return [left + gap + right for gap in gaps][: request.k]
 
     def _think(self) -> None:
         self.gate.wait(300)
@@ -68,9 +68,29 @@ class Steered(Parrot):
     name = "steered"
     note = "Has a strength."
     default_strength = 2.0
+    predicts_relevance = True
 
     def relevance(self, scene: Scene) -> list[tuple[Span, float]]:
         return [(span, span.end - span.start) for span in word_spans(scene.example.section_text)]
+
+
+class Guesser(Steered):
+    """Takes the title for what is pictured."""
+
+    name = "guesser"
+    takes_subject = True
+
+    def __init__(self, probability: float = 0.8) -> None:
+        super().__init__()
+        self.probability = probability
+
+    def subjects(self, scene: Scene) -> list[tuple[str, float]]:
+        self._think()
+        return [
+            (scene.example.page_title or "a thing", self.probability),
+            ("a portrait", 0.15),
+            ("a map", 0.05),
+        ]
 
 
 class Rewriter(Parrot):
