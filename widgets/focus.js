@@ -3,10 +3,13 @@
 /** Keys pressed inside `root` stay there, except Save, and the focus leaves only when the user takes it away. */
 export function keepKeys(root) {
   root.tabIndex = -1; // So that a click on a picture or a hint does not hand the focus to the cell.
-  // data-lm-suppress-shortcuts is not enough: JupyterLab also cancels undo and Enter in any text box of a
-  // notebook whose keydown reaches it.
+  // Notebook 7 looks for shortcuts before a key gets here, and only this attribute stops it. JupyterLab cancels
+  // undo and Enter whatever the attribute says, if the key gets out.
+  root.setAttribute("data-lm-suppress-shortcuts", "true");
   root.addEventListener("keydown", (event) => {
-    if (!((event.ctrlKey || event.metaKey) && event.key === "s")) event.stopPropagation();
+    event.stopPropagation();
+    const isSave = (event.ctrlKey || event.metaKey) && event.key === "s";
+    if (isSave && !root.parentNode.dispatchEvent(new KeyboardEvent("keydown", event))) event.preventDefault();
   });
 
   let holder = null;

@@ -179,6 +179,19 @@ def drag_between(page: Page, start: tuple[float, float], end: tuple[float, float
     page.mouse.up()
 
 
+def double_click(page: Page, x: float, y: float) -> None:
+    if page.context.browser.browser_type.name == "chromium":  # type: ignore[union-attr]
+        return page.mouse.dblclick(x, y)
+    # Playwright's clicks all reach Firefox as first clicks, so the second is given the count that a mouse gives.
+    page.mouse.click(x, y)
+    page.evaluate(
+        """() => ["mousedown", "click"].forEach((type) => addEventListener(
+            type, (event) => Object.defineProperty(event, "detail", {value: 2}), {capture: true, once: true},
+        ))"""
+    )
+    page.mouse.click(x, y)
+
+
 @contextmanager
 def open_lab(
     playwright: Playwright, folder: Path, front_end: str = "chromium", scale: float = 1

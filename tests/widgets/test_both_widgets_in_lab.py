@@ -84,6 +84,7 @@ def test_jupyterlab_shortcuts_leave_the_cells_alone(lab):
     assert lab.cells() == cells
 
 
+@pytest.mark.also_in("firefox", "notebook")
 def test_the_save_shortcut_still_saves(lab):
     _, completer = show_both(lab, [["commanded"]])
     completer.get_by_role("combobox").press("ControlOrMeta+s")

@@ -1,7 +1,7 @@
 """The completer under a keyboard and an input method, in a browser."""
 
 import pytest
-from lab_driver import box_of, drag_between
+from lab_driver import box_of, double_click, drag_between
 from playwright.sync_api import expect
 from widget_fakes import ENDINGS, MARKUP
 
@@ -302,7 +302,7 @@ def test_the_mouse_selects_what_is_seen_beside_grey_text(lab, gesture, selected)
     expect(completer.locator(".cc-ghost")).to_have_text("red kite flies")
     first, word = (box_of(completer.locator(".cc-copy"), part) for part in (selected[0], "more"))
     if gesture == "double click":
-        lab.page.mouse.dblclick(word["x"], word["y"])
+        double_click(lab.page, word["x"], word["y"])
     else:
         start = word if gesture == "drag" else first
         drag_between(lab.page, (start["left"] + 1, word["y"]), (word["right"] - 1, word["y"]))

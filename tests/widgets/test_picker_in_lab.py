@@ -4,7 +4,7 @@ import io
 import os
 
 import pytest
-from lab_driver import box_of, drag_between
+from lab_driver import box_of, double_click, drag_between
 from PIL import Image
 from playwright.sync_api import expect
 from widget_fakes import MARKUP, TEXT
@@ -23,6 +23,11 @@ def drag(picker, first, last):
     box = word(picker, last).bounding_box()
     picker.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
     picker.page.mouse.up()
+
+
+def click_twice(element):
+    box = element.bounding_box()
+    double_click(element.page, box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
 
 
 def expect_captions(picker, *captions):
@@ -209,12 +214,12 @@ def test_a_double_click_highlights_and_a_click_removes_any_groups_highlight(lab)
     picker, _ = show_text(lab, TEXT, "groups=[['Space Shuttle'], ['orange pressure suit'], ['1999']]")
     phrases = "[picker.example.phrases(group) for group in picker.groups]"
     for text in ("Eileen", "Shuttle", "pressure"):
-        word(picker, text).dblclick()
+        click_twice(word(picker, text))
     lab.until(phrases, [["Eileen", "pressure", "Space Shuttle"], ["orange pressure suit"], ["1999"]])
     word(picker, "suit").click()
     lab.until(phrases, [["Eileen", "pressure", "Space Shuttle"], [], ["1999"]])
-    picker.get_by_role("button", name="Remove Eileen").dblclick()
-    picker.get_by_role("button", name="Delete group 2").dblclick()
+    click_twice(picker.get_by_role("button", name="Remove Eileen"))
+    click_twice(picker.get_by_role("button", name="Delete group 2"))
     lab.until(phrases, [["pressure", "Space Shuttle"], ["1999"]])
 
 

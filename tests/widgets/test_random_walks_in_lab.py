@@ -14,29 +14,9 @@ pytestmark = pytest.mark.parametrize(
 )
 
 COMPLETER_KEYS = [
-    "r",
-    "e",
-    "d",
-    "Space",
-    "Backspace",
-    "Delete",
-    "ArrowLeft",
-    "ArrowRight",
-    "ArrowDown",
-    "ArrowUp",
-    "Home",
-    "End",
-    "Tab",
-    "Tab",
-    "Shift+Tab",
-    "Enter",
-    "Shift+Enter",
-    "Control+ArrowRight",
-    "Control+ArrowRight",
-    "Shift+ArrowLeft",
-    "Control+z",
-    "Control+Shift+z",
-    "Control+Space",
+    *("r", "e", "d", "Space", "Backspace", "Delete", "ArrowLeft", "ArrowRight", "ArrowDown", "ArrowUp"),
+    *("Home", "End", "Tab", "Tab", "Shift+Tab", "Enter", "Shift+Enter", "Shift+ArrowLeft"),
+    *("Control+ArrowRight", "Control+ArrowRight", "Control+z", "Control+Shift+z", "Control+Space"),
 ]
 COMPLETER_ON_SCREEN = """root => {
     const box = root.querySelector("textarea");
@@ -47,19 +27,8 @@ COMPLETER_ON_SCREEN = """root => {
 COMPLETER_IN_PYTHON = "[widget.value, widget.value, widget.caret, widget.suggestions]"
 
 PICKER_KEYS = [
-    "ArrowLeft",
-    "ArrowRight",
-    "Shift+ArrowRight",
-    "ArrowDown",
-    "Home",
-    "End",
-    "Space",
-    "Enter",
-    "Delete",
-    "Escape",
-    "1",
-    "2",
-    "3",
+    *("ArrowLeft", "ArrowRight", "Shift+ArrowRight", "ArrowDown", "Home", "End"),
+    *("Space", "Enter", "Shift+Enter", "Delete", "Escape", "1", "2", "3"),
 ]
 PICKER_ON_SCREEN = """root => {
     const all = (selector, within = root) => [...within.querySelectorAll(selector)];
@@ -123,6 +92,7 @@ def click(lab, chance, elements):
 
 def walk(lab, widget, chance, step, finish_round, on_screen, in_python):
     cells, states = lab.cells(), set()
+    widget.evaluate("root => root.style.minHeight = '800px'")  # Or a late reply could shrink it from under a click.
     for _ in range(ROUNDS):
         with hindrance(lab, chance.choice(["none", "slow model", "failing model", "running cell"])):
             for _ in range(STEPS):
@@ -175,6 +145,10 @@ def test_the_picker(lab, seed):
         if all(ends := [point_in(chance, pieces) for _ in range(2)]):
             drag_between(lab.page, *ends)
 
+    def press_in_the_text():
+        if (text := picker.get_by_role("listbox")).is_visible():
+            text.press(chance.choice(PICKER_KEYS))
+
     def retitle():
         if (form := picker.get_by_role("button", name="Your own…")).is_visible():
             form.press("Enter")
@@ -182,15 +156,16 @@ def test_the_picker(lab, seed):
             keyboard.type(f"{chance.choice(COMMANDS)}\n")
 
     def name_the_subject():
-        picker.get_by_label("Subject").focus()
-        keyboard.type(chance.choice(COMMANDS))
+        if (box := picker.get_by_label("Subject")).is_visible():
+            box.press(chance.choice(COMMANDS))
 
     def close_the_form():
         picker.evaluate("root => root.querySelector('form:not([hidden])')?.requestSubmit()")
         picker.get_by_role("listbox").press("Escape")
 
     actions = [
-        *[lambda: keyboard.press(chance.choice([*PICKER_KEYS, *COMMANDS]))] * 4,
+        *[lambda: keyboard.press(chance.choice(["Enter", *COMMANDS]))] * 2,
+        *[press_in_the_text] * 3,
         *[lambda: click(lab, chance, pieces)] * 3,
         *[lambda: click(lab, chance, picker.locator(".cc-rows button, .cc-offer, .cc-error button"))] * 3,
         *[lambda: click(lab, chance, picker.locator(".cc-field > :is(button, input), img"))] * 3,
