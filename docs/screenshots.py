@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from playwright.sync_api import Locator, expect
+from playwright.sync_api import Locator, expect, sync_playwright
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests" / "widgets"))
@@ -38,16 +38,23 @@ def main() -> None:
     parser.add_argument(
         "--phrases", nargs="+", default=["orange pressure suit", "Space Shuttle"], help="one a group"
     )
+    parser.add_argument("--subject", help="what is pictured; by default the model guesses")
     parser.add_argument("--typed", default="Eileen Collins in her ora", help="the completer's text")
     parser.add_argument("--study-themes", nargs="+", default=["light"], help="of the annotator and the rater")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
 
-    with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder), scale=2) as lab:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sync_playwright() as playwright,
+        open_lab(playwright, Path(folder), scale=2) as lab,
+    ):
         lab.run("import ctrlcic_lib as cc\nfrom ctrlcic_widgets import *")
         lab.run(arguments.set_up)
         groups = [[phrase] for phrase in arguments.phrases]
-        picker = lab.show(f"HighlightPicker(example, captioner, groups={groups!r})")
+        picker = lab.show(
+            f"HighlightPicker(example, captioner, groups={groups!r}, subject={arguments.subject!r})"
+        )
         photograph(lab, picker, "picker", arguments.out)
         completer = lab.show(f"CaptionCompleter(example, captioner, value={arguments.typed!r})")
         photograph(lab, completer, "completer", arguments.out)

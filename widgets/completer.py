@@ -111,13 +111,7 @@ class CaptionCompleter(LiveWidget):
     @property
     def suggestions(self) -> list[str]:
         """The whole sentences on offer, best first. Waits for the model, and raises what it raises."""
-        with self._guard:
-            if self._page.is_blank:
-                return []
-            if (answer := self._answer()) is not None:
-                return _still_fitting(*answer, self._question())
-            call = self._call()
-        return list(self._result(call))
+        return self._offer()[0]
 
     @property
     def selections(self) -> list[dict[str, Any]]:
@@ -130,13 +124,12 @@ class CaptionCompleter(LiveWidget):
 
     def accept(self, rank: int = 1, *, word_only: bool = False) -> None:
         """Take a suggestion, or only its next word. Rank 1 is the best."""
-        offered = self.suggestions
+        offered, answer = self._offer()
         if not offered:
             raise InputError("There is no suggestion to accept. Change the text or move the caret.")
         sentence = offered[whole_number("rank", rank, 1, len(offered)) - 1]
         with self._changing():
             left, right, *_ = self._question()
-            _, answer = self._answer() or (None, offered)
             gap = gap_in(sentence, left, right)
             if gap is None and word_only:
                 raise InputError(
@@ -156,6 +149,17 @@ class CaptionCompleter(LiveWidget):
         if getattr(self, "_picker", None) and self._picker and self.comm is not None:
             self._picker.unobserve(self._follow_picker, _FOLLOWED)
         super().close()
+
+    def _offer(self) -> tuple[list[str], list[str]]:
+        """The sentences on offer, and the model's whole answer that they are left of."""
+        with self._guard:
+            if self._page.is_blank:
+                return [], []
+            if (answer := self._answer()) is not None:
+                return _still_fitting(*answer, self._question()), answer[1]
+            call = self._call()
+        sentences = self._result(call)
+        return list(sentences), sentences
 
     def _record(self, rank: int, suggestions: list[str], **circumstances: Any) -> None:
         row = {"rank": rank, "sentence": suggestions[rank - 1], "suggestions": suggestions, **circumstances}

@@ -143,7 +143,7 @@ def test_without_its_kernel_each_widget_says_so_and_keeps_its_text(lab, end):
     expect(boxes).to_have_count(2)
     for box in boxes.all():
         box.press_sequentially("Half a caption")
-    lab.run("model.gate.set()")
+    expect(lab.page.locator(".cc-completer").last.locator(".cc-busy")).to_be_visible()
     getattr(lab, end)()
     expect(lab.page.locator(".cc").get_by_role("alert")).to_contain_text(["disconnected"] * 4)
     expect(lab.page.locator(".cc .cc-busy")).to_have_count(0)

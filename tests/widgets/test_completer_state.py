@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ctrlcic_widgets import CaptionCompleter, HighlightPicker
-from widget_fakes import ENDINGS, LazyCorpus, Parrot, Rewriter, example
+from widget_fakes import ENDINGS, Guesser, LazyCorpus, Parrot, Rewriter, example
 
 from ctrlcic_lib import InputError
 from ctrlcic_lib.models.trivial import CopyHighlight
@@ -45,6 +45,29 @@ def test_typing_along_a_suggestion_makes_no_call_until_it_ends():
     assert (completer.suggestions, len(model.filled)) == (["blue boat sails"], 1)
     completer.value = "blue boat sails"
     assert (len(completer.suggestions), len(model.filled)) == (5, 2)
+
+
+def test_a_suggestion_taken_word_by_word_keeps_its_rank_and_its_last_space():
+    completer = CaptionCompleter(
+        example(), Parrot(["a ", "b ", "in her suit "]), value="She in 1995", caret=4
+    )
+    for rank in (3, 1, 1):
+        completer.accept(rank, word_only=True)
+    assert completer.value == "She in her suit in 1995"
+    assert [(row["rank"], len(row["suggestions"])) for row in completer.selections] == [(3, 3)] * 3
+
+
+def test_a_linked_completer_follows_the_subject_or_says_that_it_cannot():
+    picker = HighlightPicker(LazyCorpus(), subject="A heron")
+    completer, plain = (CaptionCompleter(None, model, picker=picker) for model in (Guesser(), Parrot()))
+    assert (completer.subject, completer.suggestions[0]) == ("A heron", "A heron")
+    assert 'cc-subject">A heron<' in completer.to_html()
+    assert plain.suggestions == ENDINGS and "does not use the subject" in plain.to_html()
+    completer.value = "A "
+    picker.subject = "egret"
+    assert completer.suggestions[0] == "A egret"
+    picker.index = 1
+    assert (completer.subject, completer.suggestions[0]) == (None, "A red kite flies")
 
 
 def test_a_suggestion_that_drops_the_right_side_replaces_the_text():

@@ -1,8 +1,9 @@
 """The picker from Python, with no front end."""
 
+import ipywidgets
 import pytest
 from ctrlcic_widgets import HighlightPicker
-from widget_fakes import TEXT, LazyCorpus, Parrot, Steered, example
+from widget_fakes import TEXT, Guesser, LazyCorpus, Parrot, Steered, example
 
 from ctrlcic_lib import InputError
 
@@ -75,6 +76,36 @@ def test_observers_never_see_a_new_example_with_old_highlights():
     assert seen == [("example", []), ("highlights", [])]
 
 
+def test_a_setting_is_a_trait_whose_observers_hear_once_and_late():
+    picker, seen = HighlightPicker(example(), [Steered(), Parrot()]), []
+    ipywidgets.link((checkbox := ipywidgets.Checkbox(True), "value"), (picker, "require"))
+    assert picker.require
+    picker.require = False
+    assert not checkbox.value
+    picker.observe(lambda change: seen.append((change.new, picker._state["models"])), "strength")
+    picker.strength = 3
+    picker.models = "parrot"
+    assert seen == [(3, ["steered"]), (None, ["parrot"])]
+
+
+def test_each_example_keeps_its_subject_which_reaches_the_models_that_take_one():
+    picker = HighlightPicker(LazyCorpus(), [Guesser(), Parrot()], highlights=["heron"], subject=" A\nbird")
+    picker.models = ["guesser", "parrot"]
+    assert texts(picker) == ["A bird on Page 0", "A bird on heron", "parrot on Page 0", "parrot on heron"]
+    assert picker.to_html().count("does not use the subject") == 1
+    picker.index = 1
+    assert (picker.subject, texts(picker)[0]) == (None, "guesser on Page 1")
+    picker.index = 0
+    assert picker.subject == "A bird"
+
+
+def test_examples_set_from_python_do_not_pile_up():
+    picker = HighlightPicker(LazyCorpus())
+    for title in "abc":
+        picker.example = example(title=title)
+    assert [title for _, title in picker._state["own"]] == ["c"]
+
+
 def test_relevance_comes_from_the_model_unless_it_is_given():
     picker = HighlightPicker(example("A heron."), Steered())
     assert picker.relevance == [((0, 1), 1), ((2, 7), 5)]
@@ -118,6 +149,8 @@ def test_reading_captions_raises_what_the_model_raises():
         ("example", "photo.jpg", "Give a ctrlcic_lib.Example"),
         ("models", ["stered"], "Did you mean 'steered'"),
         ("models", [], "one or two"),
+        ("subject", " ", "a few words"),
+        ("subject", 7, "a few words"),
         ("require", "false", "True or False"),
         ("strength", float("nan"), "0 or more"),
         ("relevance", [0.1, 0.2], "pairs"),

@@ -92,7 +92,9 @@ def click(lab, chance, elements):
 
 def walk(lab, widget, chance, step, finish_round, on_screen, in_python):
     cells, states = lab.cells(), set()
-    widget.evaluate("root => root.style.minHeight = '800px'")  # Or a late reply could shrink it from under a click.
+    widget.evaluate(
+        "root => root.style.minHeight = '800px'"
+    )  # Or a late reply could shrink it from under a click.
     for _ in range(ROUNDS):
         with hindrance(lab, chance.choice(["none", "slow model", "failing model", "running cell"])):
             for _ in range(STEPS):

@@ -12,7 +12,7 @@ import pytest
 from ctrlcic_widgets import CaptionCompleter, HighlightPicker
 from nbconvert import HTMLExporter
 from PIL import Image
-from widget_fakes import MARKUP, Parrot, Rewriter, example
+from widget_fakes import MARKUP, Guesser, Parrot, Rewriter, example
 
 from ctrlcic_lib import Example
 from ctrlcic_lib.data.images import load_image
@@ -43,6 +43,21 @@ def test_the_text_is_whole_under_overlapping_groups_and_shading():
     assert text in visible_text(html)
     assert 'cc-colour-0">狗</mark>' in html
     assert '--cc-shade:0.0">𠮷<' in html and '--cc-shade:1.0">three<' in html
+
+
+def test_unscored_words_differ_from_the_lowest():
+    picker = HighlightPicker(example("low high none"))
+    picker.relevance = [((0, 3), 0.0), ((4, 8), 1.0)]
+    assert '--cc-shade:0.0">low<' in (html := picker.to_html()) and '"cc-unscored">none<' in html
+
+
+def test_the_guesses_are_shown_and_are_doubtful_until_a_subject_is_given():
+    picker = HighlightPicker(example(title=MARKUP), Guesser(0.4))
+    assert f"Pictured{MARKUP} 40%a portrait 15%a map 5%Doubtful" in visible_text(picker.to_html())
+    picker.subject = f"My {MARKUP}"
+    assert f"PicturedMy {MARKUP}{MARKUP} 40%" in (text := visible_text(picker.to_html()))
+    assert "Doubtful" not in text + visible_text(HighlightPicker(example(), Guesser(0.8)).to_html())
+    assert "Pictured" not in visible_text(HighlightPicker(example(), Parrot()).to_html())
 
 
 def test_a_caption_stresses_whole_mentions_only():
