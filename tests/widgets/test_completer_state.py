@@ -8,7 +8,7 @@ from ctrlcic_widgets import CaptionCompleter, HighlightPicker
 from widget_fakes import ENDINGS, Guesser, LazyCorpus, Parrot, Rewriter, example
 
 from ctrlcic_lib import InputError
-from ctrlcic_lib.models.trivial import CopyHighlight
+from ctrlcic_lib.models.trivial import FunctionCaptioner, copy
 
 
 def test_suggestions_use_both_sides_of_the_caret():
@@ -117,7 +117,7 @@ def test_threads_take_turns_at_the_model_and_get_the_serial_results():
 
 
 def test_a_model_that_cannot_complete_says_so():
-    completer = CaptionCompleter(example(), CopyHighlight())
+    completer = CaptionCompleter(example(), FunctionCaptioner("copy", copy))
     assert "copy cannot complete captions" in completer.to_html()
     with pytest.raises(InputError, match="cannot complete"):
         completer.accept(1)

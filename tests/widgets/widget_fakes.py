@@ -11,7 +11,6 @@ from ctrlcic_lib.models.base import Captioner, Request, Scene
 
 SET_UP = """
 from ctrlcic_widgets import CaptionAnnotator, CaptionCompleter, CaptionRater, HighlightPicker
-from ctrlcic_lib.models.trivial import CopyHighlight
 from widget_fakes import *
 """
 TEXT = "Eileen Collins wore an orange pressure suit. She commanded the Space Shuttle in 1999."
