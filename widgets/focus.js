@@ -1,11 +1,15 @@
 // Keys typed at a widget must never reach JupyterLab, where single letters cut and delete cells.
 
+/** Notebook 7 looks for shortcuts before a key gets to us. Only this, on the very element in focus, stops it. */
+export function mute(element) {
+  element.setAttribute("data-lm-suppress-shortcuts", "true");
+}
+
 /** Keys pressed inside `root` stay there, except Save, and the focus leaves only when the user takes it away. */
 export function keepKeys(root) {
   root.tabIndex = -1; // So that a click on a picture or a hint does not hand the focus to the cell.
-  // Notebook 7 looks for shortcuts before a key gets here, and only this attribute stops it. JupyterLab cancels
-  // undo and Enter whatever the attribute says, if the key gets out.
-  root.setAttribute("data-lm-suppress-shortcuts", "true");
+  mute(root);
+  // JupyterLab cancels undo and Enter even in a muted text box, if the key gets out.
   root.addEventListener("keydown", (event) => {
     event.stopPropagation();
     const isSave = (event.ctrlKey || event.metaKey) && event.key === "s";

@@ -1,6 +1,6 @@
 // What all widgets use: building elements, and the link to Python.
 
-import { keepKeys } from "./focus.js";
+import { keepKeys, mute } from "./focus.js";
 import { freezeWidget } from "./frozen.js";
 
 const COLOURS = 6; // The classes cc-colour-0 to cc-colour-5 in shared.css.
@@ -22,6 +22,7 @@ export function h(selector, attributes = {}, ...children) {
       element.setAttribute(name, value === true ? "" : value);
     }
   }
+  if (element.tabIndex >= 0) mute(element);
   element.append(...nodesOf(children));
   return element;
 }
