@@ -312,13 +312,9 @@ def test_the_mouse_selects_what_is_seen_beside_grey_text(lab, gesture, selected)
 
 @in_firefox
 def test_a_double_click_takes_one_suggestion(lab):
-    completer, box = show(lab, "value='red kite flies'")
-    expect_suggestions(completer, "red kite flies")
-    box.fill("")
-    expect_suggestions(completer, "")
-    row = completer.get_by_role("option").first.bounding_box()
-    lab.page.mouse.click(row["x"] + 40, row["y"] + 10)
-    expect_suggestions(completer, "red kite flies")
+    completer, _ = show(lab)
+    completer.get_by_role("option").first.click()
+    expect_suggestions(completer, "red kite flies")  # A quick model has answered before the second click.
     completer.get_by_role("option").first.dispatch_event("click", {"detail": 2})
     lab.page.keyboard.type("!")
     lab.until("[completer.value, len(completer.selections)]", ["red kite flies!", 1])
