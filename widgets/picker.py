@@ -186,7 +186,11 @@ class HighlightPicker(LiveWidget):
         strength = proposal.value
         if not self._default_strengths():
             raise InputError(f"None of the models {self._models} has a strength. Use an R-Ctrl model.")
-        if isinstance(strength, bool) or not isinstance(strength, Real) or not 0 <= strength < math.inf:
+        if (
+            isinstance(strength, bool)
+            or not isinstance(strength, Real)
+            or not 0 <= float(strength) < math.inf
+        ):
             raise InputError(f"strength is {strength!r}. Give a number, 0 or more.")
         return float(strength)
 
