@@ -1,5 +1,7 @@
+import itertools
 import json
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -12,6 +14,7 @@ from PIL import Image
 import ctrlcic_lib as cc
 from ctrlcic_lib.models.icap.lookup import PrefixLookup
 from ctrlcic_lib.study import effort, ratings
+from ctrlcic_lib.study.captioning import CLAIM_SECONDS
 from ctrlcic_lib.study.simulation import simulate
 from ctrlcic_lib.study.store import StudyLog
 
@@ -93,8 +96,8 @@ def test_states_are_kept_five_times_a_second_and_selections_with_their_rank(anno
     monkeypatch.setattr("ctrlcic_widgets.annotator.time.time", lambda: now[0])
     widget = annotate()
     changes = [("value", "x"), ("value", "A"), ("value", "A d"), ("caret", 1), ("caret", 3)]
-    for time, change in zip([100.01, 100.1, 100.3, 100.5, 100.7], changes, strict=True):
-        now[0] = time
+    for moment, change in zip([100.01, 100.1, 100.3, 100.5, 100.7], changes, strict=True):
+        now[0] = moment
         setattr(widget, *change)
     now[0] = 100.9
     widget.accept(word_only=True)
@@ -152,15 +155,87 @@ def test_exports_keep_text_inert_and_files_apart(annotate, tmp_path):
             widget.export(tmp_path / path, "csv" if path == "log.db" else None)
 
 
-def test_another_picture_under_a_known_id_is_refused(annotate):
-    annotate().value = "A draft"
-    with pytest.raises(cc.InputError, match="another picture with the id 'blue'"):
-        annotate(examples=[cc.Example(Image.new("RGB", (9, 9)), id="blue")])
+def test_an_edit_that_was_not_submitted_is_kept_and_pointed_out(annotate, tmp_path, monkeypatch):
+    monkeypatch.setattr(time, "time", itertools.count(1e9).__next__)
+    widget = annotate()
+    submit(widget, "First")
+    submit(widget, "Second")
+    widget.back()
+    widget.value = "Second, but better"
+    for leave in (widget.back, widget.skip, widget.next):
+        leave()
+        widget.position = 1
+        assert (widget.value, widget._state["steps"]["badge"]) == (
+            "Second, but better",
+            "edited, not submitted",
+        )
+    with pytest.warns(UserWarning, match="not submitted again.*green.png"):
+        assert cc.read_corpus(widget.export(tmp_path / "out.jsonl"))[1].captions == ["Second"]
+    assert effort.sessions(StudyLog(tmp_path / "log.db"))["rounds"].tolist() == [1, 1]
+    submit(resumed := annotate(), "Third")
+    assert resumed.finished and "All done" not in resumed.to_html()
+    resumed.review()
+    resumed.submit()
+    assert resumed.captions["green"] == "Second, but better" and "All done" in resumed.to_html()
+
+
+def test_next_changes_nothing_and_review_finds_what_was_skipped(annotate, tmp_path):
+    widget, visited = annotate(), []
+    for _ in range(4):
+        widget.next()
+        visited.append(widget.position)
+    assert visited == [1, 2, 0, 1] and not (tmp_path / "log.db").exists()
+    widget.skip()
+    submit(widget, "Third")
+    widget.skip()
+    resumed = annotate()
+    assert (
+        resumed.finished and "Nothing new is left</strong> · a: 1 captioned · 2 skipped" in resumed.to_html()
+    )
+    for position in (0, 1):
+        resumed.review()
+        assert resumed.position == position
+        submit(resumed, "At last")
+    assert "All done" in resumed.to_html()
+
+
+@pytest.mark.parametrize("opens_late", [False, True])
+def test_two_widgets_under_one_name_keep_both_captions(annotate, tmp_path, opens_late):
+    first, second = annotate("anonymous"), annotate("anonymous")
+    first.value = "One"
+    second = annotate("anonymous") if opens_late else second
+    second.value = "Two"
+    submit(first, "One person's")
+    submit(second, "Another's")
+    for widget, text in [(first, "One person's"), (second, "Another's")]:
+        widget.back()
+        assert widget.value == text
+        submit(widget, f"{text} caption")
+    [example] = cc.read_corpus(first.export(tmp_path / "out.jsonl"))
+    assert sorted(example.captions) == ["Another's caption", "One person's caption"]
+    assert "Another widget is in use" in first.to_html() + second.to_html()
+
+
+def test_without_overlap_people_at_work_together_get_different_pictures(annotate, monkeypatch):
+    with ThreadPoolExecutor(3) as pool:
+        widgets = list(pool.map(lambda name: annotate(name, overlap=False), "abc"))
+    assert sorted(widget.position for widget in widgets) == [0, 1, 2]
+    a, b, c = widgets
+    submit(a, "Mine")
+    assert a.finished and "2 open with others" in a.to_html() and "All done" not in a.to_html()
+    assert annotate("b", overlap=False).position == b.position
+    c.close()
+    assert annotate("d", overlap=False).position == c.position
+    assert annotate("e", overlap=False).finished
+    later = time.time() + CLAIM_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    b.value = "Still here"
+    assert annotate("e", overlap=False).position == c.position
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("user_version = 2", "Upgrade ctrlcic"), ("application_id = 7", "another program")],
+    [("user_version = 99", "Upgrade ctrlcic"), ("application_id = 7", "another program")],
 )
 def test_a_log_that_is_not_ours_to_read_is_left_alone(annotate, tmp_path, change, message):
     submit(annotate(), "First")
@@ -210,6 +285,29 @@ def test_a_rater_is_blind_and_marks_reach_the_right_caption(pairs, tmp_path):
     assert rater._state["marks"][rater.captions.index("Reference")]["CR"] == 5
     assert CaptionRater(pairs, log=tmp_path / "log.db", rater="a").finished
     assert not CaptionRater(pairs, log=tmp_path / "log.db", rater="b").finished
+
+
+def test_a_rater_who_skipped_is_not_all_done(pairs, tmp_path):
+    rater = CaptionRater(pairs[:4], log=tmp_path / "log.db", rater="a")
+    for _ in range(2):
+        rater.skip()
+        rater.rate(MARKS, MARKS)
+    assert rater.finished and "Nothing new is left</strong> · a: 2 rated · 2 skipped" in rater.to_html()
+    for position in (0, 2):
+        rater.review()
+        assert rater.position == position
+        rater.rate(MARKS, MARKS)
+    assert "All done" in rater.to_html()
+
+
+def test_two_raters_under_one_name_each_replace_only_their_own_marks(pairs, tmp_path):
+    raters = [CaptionRater(pairs, log=tmp_path / "log.db", rater="anonymous") for _ in range(2)]
+    for marks in [(1, 2), (3, 4)]:
+        for rater, mark in zip(raters, marks, strict=True):
+            rater.rate(*[dict.fromkeys(MARKS, mark)] * 2)
+            rater.back()
+        assert tuple(row["caption_marks"]["OQ"] for row in StudyLog(tmp_path / "log.db").ratings()) == marks
+    assert "Another widget is in use" in raters[1].to_html()
 
 
 @pytest.mark.parametrize("marks", [MARKS | {"OQ": 6}, MARKS | {"OQ": True}, {"CR": 1}, None])

@@ -2,21 +2,25 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from ctrlcic_widgets import assets, static
+from ctrlcic_widgets import assets
 from ctrlcic_widgets.completer import CaptionCompleter
 from ctrlcic_widgets.live import Call
 from ctrlcic_widgets.page import Page, check_example
-from ctrlcic_widgets.stepping import Stepper, check_name
+from ctrlcic_widgets.picker_inputs import check_captioner
+from ctrlcic_widgets.stepping import Stepper, check_name, steps_html
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.models.base import Captioner, Request
+from ctrlcic_lib.study.captioning import Captioning
 from ctrlcic_lib.study.export import export
-from ctrlcic_lib.study.store import StudyLog, id_of
+from ctrlcic_lib.study.folder import read_for_annotation
+from ctrlcic_lib.study.status import EDITED, SUBMITTED
+from ctrlcic_lib.study.store import StudyLog
 
 
 class _Unaided(Captioner):
@@ -30,12 +34,13 @@ class _Unaided(Captioner):
 class CaptionAnnotator(Stepper, CaptionCompleter):
     """Captions `examples`, a corpus or its path, one by one. It opens where `annotator` left off in `log`.
 
-    With `overlap=False`, examples that someone else has captioned are passed over.
+    With `overlap=False`, examples that someone else has captioned, or has open, are passed over.
     """
 
     _esm = assets.script("editor", "completer", "stepping", "annotator")
     _css = assets.style_sheet("completer", "stepping")
     _observable = (*CaptionCompleter._observable, "position")
+    _done = "captioned"
 
     def __init__(
         self,
@@ -47,16 +52,18 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
         overlap: bool = True,
         k: int = 5,
     ) -> None:
-        self._examples = read_corpus(examples) if isinstance(examples, str | Path) else examples
-        if not isinstance(self._examples, Sequence) or not len(self._examples):
+        corpus = read_for_annotation(examples) if isinstance(examples, str | Path) else examples
+        if not isinstance(corpus, Sequence) or not len(corpus):
             raise InputError(
                 "examples holds nothing to annotate. Give a corpus, its path, or a list of Example."
             )
-        self._log, self._annotator, self._overlap = StudyLog(log), check_name("annotator", annotator), overlap
-        self._ids = [id_of(check_example(example)) for example in self._examples]
-        self._count = self._position = len(self._ids)
-        self._captions: dict[str, str | None] = {}  # By id; None where skipped.
-        self._work_number: int | None = None
+        self._log, self._annotator = StudyLog(log), check_name("annotator", annotator)
+        model = None if captioner is None else check_captioner(captioner).name
+        for example in corpus:
+            check_example(example)
+        self._captioning = Captioning(self._log, corpus, self._annotator, model, overlap)
+        self._catalogue = self._captioning.catalogue
+        self._statuses: list[str] = []
         super().__init__(Example(), captioner or _Unaided(), k=k)
         self.observe(self._log_selection, "selections")
         self.observe(self._log_state, ("value", "caret"))
@@ -66,11 +73,8 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
     @property
     def captions(self) -> dict[str, str]:
         """This annotator's submitted captions, by example id."""
-        return {
-            row["example"]: row["caption"]
-            for row in self._log.submitted()
-            if row["annotator"] == self._annotator
-        }
+        with self._guard:
+            return self._captioning.captions()
 
     @property
     def example(self) -> Example:
@@ -87,51 +91,49 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
             self._check_unfinished()
             if not self._value.strip():
                 raise InputError("The caption is empty. Write one, or skip this image.")
-            self._log.end(self._begun(), time.time(), self._value.strip())
+            self._captioning.end(time.time(), self._value.strip())
             self._advance_from(self._position)
 
     def skip(self) -> None:
-        """Go on without saving. A caption submitted earlier stays."""
+        """Go on without submitting. The text stays as a draft, and a caption submitted earlier stays too."""
         with self._changing():
             self._check_unfinished()
-            self._log.end(self._begun(), time.time(), None)
+            self._captioning.end(time.time(), None)
             self._advance_from(self._position)
 
     def export(self, path: str | Path, format: str | None = None) -> Path:
         """Everyone's captions as `jsonl`, `coco`, `csv` or a folder of `txt`. By default the suffix decides."""
         return export(self._log, path, format)
 
-    def _open_positions(self) -> list[int]:
-        ended = self._log.rows("SELECT annotator, example, caption FROM work WHERE ended IS NOT NULL")
-        own = {row["example"]: row["caption"] for row in ended if row["annotator"] == self._annotator}
-        self._captions = {id_: own[id_] for id_ in self._ids if id_ in own}
-        taken = set() if self._overlap else {row["example"] for row in ended if row["caption"] is not None}
-        return [position for position, id_ in enumerate(self._ids) if id_ not in own and id_ not in taken]
+    def close(self) -> None:
+        if hasattr(self, "_captioning"):  # Also called on collection, when __init__ may have raised.
+            with suppress(InputError):  # A claim that cannot be released lapses.
+                self._captioning.release()
+        super().close()
 
-    def _show(self, position: int) -> None:
-        example, text = Example(), ""
-        if position < self._count:
-            self._log.check(example := self._examples[position])
-            text = self._log.last_text(self._annotator, example)
-        self._page, self._value, self._caret, self._work_number = Page(example), text, len(text), None
+    def _read_statuses(self) -> list[str]:
+        return self._captioning.statuses(time.time())
+
+    def _advance_from(self, position: int, wanted: tuple[str, ...] = ("",)) -> None:
+        # Nobody else may choose between this choice of an example and the claim to it.
+        with nullcontext() if self._captioning.overlap else self._log.transaction():
+            super()._advance_from(position, wanted)
+
+    def _show(self, position: int | None) -> None:
+        example, text = self._captioning.visit(position, time.time())
+        self._page, self._value, self._caret = Page(example), text, len(text)
         self._logged = text, len(text)
-
-    def _begun(self) -> int:
-        if self._work_number is None:
-            model = None if isinstance(self._captioner, _Unaided) else self._captioner.name
-            self._work_number = self._log.begin(self._annotator, self.example, model)
-        return self._work_number
 
     def _log_state(self, _change: Any) -> None:
         with self._guard:
             state = self._value, self._caret
             if state != self._logged and not self.finished:
-                self._log.record_states(self._begun(), [(time.time(), *state)])
+                self._captioning.record_state(time.time(), *state)
                 self._logged = state
 
     def _log_selection(self, change: Any) -> None:
         with self._guard:
-            self._log.record_selection(self._begun(), time.time(), change.new[-1], self._value)
+            self._captioning.record_selection(time.time(), change.new[-1], self._value)
 
     def _wanted(self) -> list[Call]:
         return [] if isinstance(self._captioner, _Unaided) else super()._wanted()
@@ -141,19 +143,21 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
 
     def _handle(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
         # A key or a second click that was meant for the last image must not reach this one.
-        if message["page"] == self._page.number:
-            actions = {"submit": self.submit, "skip": self.skip, "back": self.back}
-            if message["kind"] in actions:
-                actions[message["kind"]]()
-            else:
-                super()._handle(message, buffers)
+        if message["page"] != self._page.number:
+            return
+        if message["kind"] == "submit":
+            self.submit()
+        elif not self._move(message["kind"]):
+            super()._handle(message, buffers)
 
     def _describe(self) -> dict[str, Any]:
-        skipped = list(self._captions.values()).count(None)
-        tally = f"{self._annotator}: {len(self._captions) - skipped} captioned, {skipped} skipped"
-        id_ = None if self.finished else self._ids[self._position]
-        badge = "" if id_ not in self._captions else "submitted" if self._captions[id_] else "skipped"
-        return super()._describe() | {"steps": self._describe_steps(tally, badge)}
+        if submitted := self._captioning.submitted:
+            self._statuses[self._position] = SUBMITTED if self._value.strip() == submitted else EDITED
+        steps = self._describe_steps(self._annotator, SUBMITTED, self._captioning.has_namesake)
+        steps["notes"] += [f"Until you submit again, the caption is: {submitted}"] * (
+            steps["badge"] == EDITED
+        )
+        return super()._describe() | {"steps": steps}
 
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:
-        return static.steps_html(state["steps"]) + ("" if self.finished else super()._draw(content, state))
+        return steps_html(state["steps"]) + ("" if self.finished else super()._draw(content, state))

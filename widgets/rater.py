@@ -9,14 +9,17 @@ from typing import Any
 from ctrlcic_widgets import assets, static
 from ctrlcic_widgets.live import Call, LiveWidget, whole_number
 from ctrlcic_widgets.page import Page
-from ctrlcic_widgets.stepping import Stepper, check_name
+from ctrlcic_widgets.stepping import Stepper, check_name, steps_html
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.display.markup import painted
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, MARKS, Pair, coin
+from ctrlcic_lib.study.catalogue import Catalogue
+from ctrlcic_lib.study.identity import identities
 from ctrlcic_lib.study.ratings import pair_key
-from ctrlcic_lib.study.store import StudyLog, id_of
+from ctrlcic_lib.study.status import EDITED, MISSING, RATED, SKIPPED
+from ctrlcic_lib.study.store import Row, StudyLog
 
 
 class CaptionRater(Stepper, LiveWidget):
@@ -29,18 +32,27 @@ class CaptionRater(Stepper, LiveWidget):
     _esm = assets.script("stepping", "rater")
     _css = assets.style_sheet("rater", "stepping")
     _observable = ("position",)
+    _done = RATED
 
     def __init__(self, pairs: Sequence[Any], *, log: str | Path, rater: str, seed: int = 0) -> None:
         self._log, self._rater, self._seed = StudyLog(log), check_name("rater", rater), seed
+        checked = list(map(_checked, pairs))
         # Two systems that wrote the same caption make one pair.
-        by_key = {_key(pair): pair for pair in map(_checked, pairs)}
+        by_key = {
+            (pair_key(identity.id, pair.spans, pair.caption, pair.reference), identity.picture): pair
+            for pair, identity in zip(checked, identities(pair.example for pair in checked), strict=True)
+        }
         if not by_key:
             raise InputError("There are no pairs to rate. Give at least one.")
-        self._keys = random.Random(f"{seed} {self._rater}").sample(sorted(by_key), len(by_key))
-        self._pairs = [by_key[key] for key in self._keys]
-        self._count = self._position = len(self._pairs)
-        self._rated: dict[str, dict[str, Any]] = {}
-        self._skipped: set[str] = set()
+        order = random.Random(f"{seed} {self._rater}").sample(sorted(by_key), len(by_key))
+        self._keys, self._pairs = [key for key, _ in order], [by_key[each] for each in order]
+        self._catalogue = Catalogue(self._log, [pair.example for pair in self._pairs])
+        self._has_namesake = False
+        self._statuses: list[str] = []
+        self._saved: Row | None = None  # The rating of the pair on show, when it was shown.
+        self._written: set[int] = set()
+        self._drafts: dict[int, list[dict[str, int]]] = {}  # By position, the marks of A and B.
+        self._skipped: set[int] = set()
         self._page = Page(Example())
         super().__init__()
         with self._changing():
@@ -50,13 +62,17 @@ class CaptionRater(Stepper, LiveWidget):
     def captions(self) -> tuple[str, str]:
         """Captions A and B, as shown."""
         self._check_unfinished()
-        return self._pairs[self._position].shown(self._reference_first())
+        return self._pairs[self._position].shown(self._reference_first(self._position))
 
     def rate(self, a: Mapping[str, int], b: Mapping[str, int]) -> None:
         """Save marks from 1 to 5 for CR, HR, IC and OQ of each caption, and go on."""
         with self._changing():
             self._check_unfinished()
-            pair, first, marks = self._pairs[self._position], self._reference_first(), [_marks(a), _marks(b)]
+            pair, first, marks = (
+                self._pairs[self._position],
+                self._reference_first(self._position),
+                [_marks(a), _marks(b)],
+            )
             rating = {
                 "rater": self._rater,
                 "pair": self._keys[self._position],
@@ -66,28 +82,56 @@ class CaptionRater(Stepper, LiveWidget):
                 "time": time.time(),
             }
             texts = {name: getattr(pair, name) for name in ("system", "spans", "caption", "reference")}
-            self._log.record_rating(pair.example, rating | texts)
+            replacing = self._saved["id"] if self._saved else None
+            latest = self._ratings()[self._position]
+            with self._log.transaction():
+                number = self._log.record_rating(
+                    self._catalogue.enter(self._position), rating | texts, replacing
+                )
+                self._catalogue.keep_shown()
+            self._has_namesake |= latest != self._saved
+            self._written.add(number)
+            self._drafts.pop(self._position, None)
             self._advance_from(self._position)
 
     def skip(self) -> None:
-        """Go on without marks. The pair comes back when the widget is next opened."""
+        """Go on without submitting. The pair comes back with `review`, or when the widget is next opened."""
         with self._changing():
             self._check_unfinished()
-            self._skipped.add(self._keys[self._position])
+            self._skipped.add(self._position)
             self._advance_from(self._position)
 
-    def _reference_first(self) -> bool:
-        return coin(self._seed, self._rater, self._keys[self._position])
+    def _reference_first(self, position: int) -> bool:
+        return coin(self._seed, self._rater, self._keys[position])
 
-    def _open_positions(self) -> list[int]:
-        own = {row["pair"]: row for row in self._log.ratings() if row["rater"] == self._rater}
-        self._rated = {key: own[key] for key in self._keys if key in own}
-        return [row for row, key in enumerate(self._keys) if key not in own and key not in self._skipped]
+    def _ratings(self) -> list[Row | None]:
+        """For each pair. Where this name has several: the one written here, else the latest."""
+        own = {
+            (row["example"], pair_key("", row["spans"], row["caption"], row["reference"])): row
+            for row in sorted(self._log.ratings(), key=lambda row: row["id"] in self._written)
+            if row["rater"] == self._rater
+        }
+        return [
+            own.get((id_, pair_key("", pair.spans, pair.caption, pair.reference)))
+            for id_, pair in zip(self._catalogue.log_ids(), self._pairs, strict=True)
+        ]
 
-    def _show(self, position: int) -> None:
-        example = self._pairs[position].example if position < self._count else Example()
-        self._log.check(example)
-        self._page = Page(example)
+    def _as_shown(self, position: int, rating: Row | None) -> list[dict[str, int]]:
+        marks = [rating["caption_marks"], rating["reference_marks"]] if rating else [{}, {}]
+        return marks[::-1] if self._reference_first(position) else marks
+
+    def _status(self, position: int, rating: Row | None) -> str:
+        if rating:
+            saved = self._as_shown(position, rating)
+            return RATED if self._drafts.get(position, saved) == saved else EDITED
+        return SKIPPED if position in self._skipped else MISSING * (position in self._catalogue.missing)
+
+    def _read_statuses(self) -> list[str]:
+        return [self._status(*each) for each in enumerate(self._ratings())]
+
+    def _show(self, position: int | None) -> None:
+        example = Example() if position is None else self._catalogue.show(position)
+        self._page, self._saved = Page(example), None if position is None else self._ratings()[position]
 
     def _wanted(self) -> list[Call]:
         return []
@@ -97,33 +141,28 @@ class CaptionRater(Stepper, LiveWidget):
             return
         if message["kind"] == "submit":
             self.rate(*message["marks"])
-        elif message["kind"] in ("skip", "back"):
-            getattr(self, message["kind"])()
+        elif message["kind"] == "mark":
+            self._drafts[self._position] = message["marks"]
+            self._statuses[self._position] = self._status(self._position, self._saved)
+        else:
+            self._move(message["kind"])
 
     def _describe(self) -> dict[str, Any]:
-        saved = None if self.finished else self._rated.get(self._keys[self._position])
-        steps = self._describe_steps(f"{self._rater}: {len(self._rated)} rated", "rated" if saved else "")
+        steps = self._describe_steps(self._rater, RATED, self._has_namesake)
         if self.finished:
             return {"steps": steps}
         pair = self._pairs[self._position]
-        marks = [saved["caption_marks"], saved["reference_marks"]] if saved else [{}, {}]
         pieces = painted(pair.example.section_text, [(span, "marked") for span in pair.spans])
         return {
             "steps": steps,
             "criteria": [[key, *words] for key, words in CRITERIA.items()],
             "passage": [[text, bool(mark)] for text, mark in pieces],
             "captions": list(self.captions),
-            "marks": marks[::-1] if self._reference_first() else marks,
+            "marks": self._drafts.get(self._position) or self._as_shown(self._position, self._saved),
         }
 
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:
-        return static.steps_html(state["steps"]) + (
-            "" if self.finished else static.rater_html(content, state)
-        )
-
-
-def _key(pair: Pair) -> str:
-    return pair_key(id_of(pair.example), pair.spans, pair.caption, pair.reference)
+        return steps_html(state["steps"]) + ("" if self.finished else static.rater_html(content, state))
 
 
 def _checked(pair: Any) -> Pair:

@@ -1,17 +1,28 @@
 """What the annotator and the rater share: a place in a list of tasks, some of which are done."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from html import escape
+from typing import Any, ClassVar
 
+from ctrlcic_widgets import static
 from ctrlcic_widgets.live import whole_number
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.study.catalogue import Catalogue
+from ctrlcic_lib.study.status import CLAIMED, EDITED, MISSING, SKIPPED, TAKEN
+
+_LOOSE_ENDS = (EDITED, SKIPPED)
+_MOVES = ("back", "next", "skip", "review")
+_NAMESAKE = "Another widget is in use under this name. The work of both is kept, but give each person a name."
 
 
 class Stepper:
-    _count: int
-    _position: int
+    _done: ClassVar[str]  # What the tally calls a task that is done.
+    _catalogue: Catalogue
+    _statuses: list[str]
+    _position = 0
     _changing: Callable[[], AbstractContextManager[None]]
 
     @property
@@ -22,44 +33,81 @@ class Stepper:
     @position.setter
     def position(self, position: int) -> None:
         with self._changing():
-            self._go(whole_number("position", position, 0, self._count - 1))
+            self._go(whole_number("position", position, 0, len(self._statuses) - 1))
 
     @property
     def finished(self) -> bool:
-        return self._position == self._count
+        """Whether nothing new is left. Some tasks may have been skipped."""
+        return self._position == len(self._statuses)
 
     def back(self) -> None:
-        """Show the task before this one, with what was saved for it."""
+        """Show the task before this one, as it was left."""
         self.position = max(self._position - 1, 0)
 
-    def _open_positions(self) -> list[int]:
+    def next(self) -> None:
+        """Show the task after this one, done or not. After the last comes the first that is still to do."""
+        with self._changing():
+            if self._position + 1 < len(self._statuses):
+                self._go(self._position + 1)
+            else:
+                self._advance_from(self._position)
+
+    def review(self) -> None:
+        """Show the next task that was skipped, or edited and not submitted."""
+        with self._changing():
+            self._advance_from(self._position, _LOOSE_ENDS if self._loose_ends() else ("",))
+
+    def _read_statuses(self) -> list[str]:
         raise NotImplementedError
 
-    def _show(self, position: int) -> None:
+    def _show(self, position: int | None) -> None:
         raise NotImplementedError
 
     def _go(self, position: int) -> None:
-        self._show(position)
+        self._show(position if position < len(self._catalogue.examples) else None)
         self._position = position
+        self._statuses = self._read_statuses()
 
-    def _advance_from(self, position: int) -> None:
-        """To the next open task, or round to the first."""
-        left = self._open_positions()
-        self._go(next((later for later in left if later > position), left[0] if left else self._count))
+    def _advance_from(self, position: int, wanted: tuple[str, ...] = ("",)) -> None:
+        """To the next task that is still to do, or round to the first."""
+        while left := [row for row, status in enumerate(self._read_statuses()) if status in wanted]:
+            chosen = min(left, key=lambda row: (row <= position, row))
+            if not self._catalogue.has_changed(chosen):
+                return self._go(chosen)
+        return self._go(len(self._catalogue.examples))
+
+    def _loose_ends(self) -> int:
+        return sum(status in _LOOSE_ENDS for status in self._statuses)
+
+    def _move(self, kind: str) -> bool:
+        """Whether a browser's message was one of the bar's moves."""
+        if kind in _MOVES:
+            getattr(self, kind)()
+        return kind in _MOVES
 
     def _check_unfinished(self) -> None:
         if self.finished:
             raise InputError("Nothing is left to do. Go back, or set position, to change an answer.")
 
-    def _describe_steps(self, tally: str, badge: str) -> dict[str, Any]:
-        place = "All done" if self.finished else f"{self._position + 1} of {self._count}"
+    def _describe_steps(self, name: str, done: str, has_namesake: bool) -> dict[str, Any]:
+        counts = Counter(self._statuses)
+        others = [
+            f"{counts[kind]} {kind}" for kind in (SKIPPED, TAKEN, CLAIMED, MISSING, EDITED) if counts[kind]
+        ]
+        end = "All done" if counts.keys() <= {done, TAKEN} else "Nothing new is left"
         return {
-            "place": place,
-            "tally": tally,
-            "badge": badge,
+            "place": end if self.finished else f"{self._position + 1} of {len(self._statuses)}",
+            "tally": " · ".join([f"{name}: {counts[done] + counts[EDITED]} {self._done}", *others]),
+            "badge": "" if self.finished else self._statuses[self._position],
             "first": self._position == 0,
             "finished": self.finished,
+            "looseEnds": self._loose_ends(),
+            "notes": self._catalogue.notes + [_NAMESAKE] * has_namesake,
         }
+
+
+def steps_html(steps: dict[str, Any]) -> str:
+    return static.steps_html(steps) + "".join(f"<p>{escape(note)}</p>" for note in steps["notes"])
 
 
 def check_name(role: str, name: Any) -> str:

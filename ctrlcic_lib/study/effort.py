@@ -1,5 +1,6 @@
 """What a log says of the work of captioning: iCap's table 2, and the data of its figures 4 and 5."""
 
+from collections import Counter
 from itertools import groupby, pairwise
 
 import pandas as pd
@@ -8,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from ctrlcic_lib.core.text import whole_words
 from ctrlcic_lib.evaluation.statistics import estimate
 from ctrlcic_lib.evaluation.tables import Table, score_table
-from ctrlcic_lib.study.store import StudyLog
+from ctrlcic_lib.study.store import StudyLog, tick_of
 
 _COLUMNS = {
     "sentences": "Sentences",
@@ -22,17 +23,16 @@ _COLUMNS = {
 
 
 def sessions(log: StudyLog) -> pd.DataFrame:
-    """A row for each submitted caption. All of one person's visits to an image are one session."""
-    states = log.rows("SELECT work, text FROM states ORDER BY work, tick")
-    texts = {work: [row["text"] for row in rows] for work, rows in groupby(states, lambda row: row["work"])}
-    taken = {
-        row["work"]: row["n"] for row in log.rows("SELECT work, count(*) AS n FROM selections GROUP BY work")
-    }
+    """A row for each submitted caption. One person's visits to an image, up to submitting, are one session."""
+    states = log.rows("SELECT work, tick, text FROM states ORDER BY work, tick")
+    by_work = {work: list(rows) for work, rows in groupby(states, lambda row: row["work"])}
+    taken = Counter(row["work"] for row in log.selections())
     rows = []
     for work in log.submitted():
         caption = work["caption"]
+        texts = [row["text"] for row in by_work.get(work["id"], []) if row["tick"] <= tick_of(work["ended"])]
         # A move of the caret is no edit, and the session starts with the first text.
-        rounds = [text for text, _ in groupby(texts.get(work["id"], [""]))]
+        rounds = [text for text, _ in groupby(texts or [""])]
         rounds += [caption] * (rounds[-1].strip() != caption)
         rounds = rounds[1:] if not rounds[0] else rounds
         rows.append(
@@ -42,7 +42,7 @@ def sessions(log: StudyLog) -> pd.DataFrame:
                 "mode": "Interactive" if work["id"] in taken else "Fully manual",
                 "words": len(whole_words(caption)),
                 "characters": len(caption),
-                "selections": taken.get(work["id"], 0),
+                "selections": taken[work["id"]],
                 "rounds": len(rounds),
                 "edits": len(rounds) - 1,
                 "distance": sum(Levenshtein.distance(*step) for step in pairwise(rounds)),

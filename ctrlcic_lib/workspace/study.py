@@ -4,13 +4,13 @@ import math
 import warnings
 from pathlib import Path
 
-from ctrlcic_lib.core.errors import RewrittenTextWarning
+from ctrlcic_lib.core.errors import InputError, RewrittenTextWarning
 from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Pair
 from ctrlcic_lib.evaluation.judge.scores import answered, log_ratio
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.study.export import export
+from ctrlcic_lib.study.export import Export
 from ctrlcic_lib.study.ratings import by_pair, correlation_table, pair_key
 from ctrlcic_lib.study.simulation import simulate
 from ctrlcic_lib.study.store import StudyLog
@@ -51,11 +51,20 @@ def log_to_analyse(run: Run) -> tuple[StudyLog, str]:
 
 @exclusive
 def export_all(run: Run) -> list[Path]:
-    """People's captions in each format that their examples allow. Simulated ones are never exported."""
-    log = StudyLog(log_path(run.params))
-    images = [log.example(row["example"]).image for row in log.submitted()]
-    names = _EXPORTS if all(image and Path(str(image)).is_file() for image in images) else _EXPORTS[::2]
-    return [export(log, run.folder / "annotations" / name) for name in names] if images else []
+    """People's captions in each format that their examples allow. Simulated ones are never exported.
+
+    A warning names each older export that is left as it was.
+    """
+    captions, written = Export(StudyLog(log_path(run.params))), []
+    for path in (run.folder / "annotations" / name for name in _EXPORTS):
+        try:
+            written.append(captions.write(path))
+        except InputError as error:
+            if path.exists() or captions.has_pictures:
+                captions.notes.append(f"{path} is not up to date. {error}")
+    for remark in captions.notes:
+        warnings.warn(remark, stacklevel=3)
+    return written
 
 
 def pairs_to_rate(run: Run) -> list[Pair]:

@@ -1,0 +1,92 @@
+"""A folder given for annotation: every picture in it, once, with whatever text the folder holds for it."""
+
+import json
+import tempfile
+import warnings
+from itertools import count
+from pathlib import Path
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.data.corpus import Corpus, read_corpus
+from ctrlcic_lib.data.images import IMAGE_SUFFIXES
+from ctrlcic_lib.data.rows import Skipped
+from ctrlcic_lib.study.identity import identities
+
+
+def read_for_annotation(source: str | Path) -> Corpus:
+    """As `read_corpus`, which of a folder takes only the pictures that a table in it names."""
+    folder = Path(source).expanduser()
+    if source in ("sample", "sample-zh") or not folder.is_dir() or not (pictures := _read(folder, "images")):
+        return read_corpus(source)
+    tables = [table] if (table := _read(folder)) and table.fingerprint != pictures.fingerprint else []
+    if not any(
+        _describes_pictures(table) for table in tables
+    ):  # An export or a stray file may hide the corpus.
+        files = (
+            path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith(".")
+        )
+        tables += filter(
+            None, (_read(path) for path in files if not _is_picture(path) and path.suffix != ".txt")
+        )
+    own = [table for table in tables if _describes_pictures(table)]
+    exported = [example for table in tables for example in table if _is_exported(example)]
+    unread = [
+        record
+        for record in pictures.skipped
+        if _is_picture(record.file) or record.file.endswith((".svg", ".heic"))
+    ]
+    unread += [record for table in own for record in table.skipped if not _is_picture(record.file)]
+    if unread:
+        warnings.warn(f"Skipped {len(unread):,}. The first is {unread[0]}", stacklevel=2)
+    records = [example for table in own for example in table if not _is_exported(example)]
+    return _corpus(_each_once(records, list(pictures), exported), unread)
+
+
+def _read(source: Path, format: str | None = None) -> Corpus | None:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return read_corpus(source, format=format)
+        except InputError:
+            return None
+
+
+def _is_picture(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_exported(example: Example) -> bool:
+    return bool(example.extra.keys() & {"annotator", "annotators"})
+
+
+def _describes_pictures(table: Corpus) -> bool:
+    return any(example.image and not _is_exported(example) for example in table)
+
+
+def _each_once(records: list[Example], pictures: list[Example], exported: list[Example]) -> list[Example]:
+    """Exports leave copies of pictures. Their records count only for the text of a picture that has no other."""
+    chosen, texts = dict[tuple[str, ...], Example](), dict[str, Example]()
+    for example, identity in zip(records, identities(records), strict=True):
+        chosen.setdefault((identity.picture or identity.id, identity.text), example)
+    for example, identity in zip(exported, identities(exported), strict=True):
+        if example.context.strip():
+            texts.setdefault(identity.picture, example)
+    named = {picture for picture, _ in chosen}
+    for example, identity in zip(pictures, identities(pictures), strict=True):
+        if identity.picture not in named:
+            chosen.setdefault((identity.picture,), texts.get(identity.picture, example))
+    return list(chosen.values())
+
+
+def _corpus(examples: list[Example], skipped: list[Skipped]) -> Corpus:
+    ids = set()
+    with tempfile.TemporaryDirectory() as scratch:
+        with (path := Path(scratch, "examples.jsonl")).open("w", encoding="utf-8") as file:
+            for example in examples:
+                names = (example.id + f"-{number}" * (number > 1) for number in count(1))
+                ids.add(id_ := next(name for name in names if name not in ids))
+                fields = {name: value for name, value in vars(example).items() if name != "extra"}
+                print(json.dumps(example.extra | fields | {"id": id_}), file=file)
+        corpus = read_corpus(path)
+    corpus.skipped = skipped
+    return corpus
