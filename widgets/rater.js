@@ -7,14 +7,17 @@ const MARKS = [1, 2, 3, 4, 5];
 
 class Rater {
   #page = null;
+  #digitsAhead = [];
 
   constructor(model) {
     this.link = new Link(model, () => this.receive());
-    this.bar = new StepBar(this.link, () => this.submit(), () => this.draw());
-    this.task = h("div.cc-task", { onchange: () => this.draw() });
-    this.task.addEventListener("keydown", (event) => this.onDigit(event));
+    this.bar = new StepBar(this.link, this);
+    // The pair that is on its way out takes no more marks.
+    const onclick = (event) => void (this.bar.isLeaving && event.preventDefault());
+    this.task = h("div.cc-task", { onclick, onchange: () => this.report() });
     this.status = h("div.cc-status");
     this.root = widgetRoot("rater", "Caption rater", this.bar.element, this.task, this.status);
+    this.root.addEventListener("keydown", (event) => this.onKey(event));
     this.bar.listenTo(this.root);
   }
 
@@ -26,37 +29,71 @@ class Rater {
     return this.scales.every((scale) => scale.querySelector(":checked"));
   }
 
-  submit() {
-    if (!this.isComplete) return;
+  get marks() {
     const marks = [{}, {}];
     for (const { dataset, value } of this.task.querySelectorAll(":checked")) {
       marks[dataset.caption][dataset.criterion] = Number(value);
     }
-    this.bar.leave("submit", { marks });
+    return marks;
+  }
+
+  submit() {
+    if (this.isComplete) this.bar.leave("submit", { marks: this.marks });
+  }
+
+  onLeave() {
+    this.draw();
+  }
+
+  report() {
+    this.link.send("mark", { marks: this.marks });
+    this.draw();
+  }
+
+  /** To a row: by default the first that has no mark. */
+  focus(scale = this.scales.find((each) => !each.querySelector(":checked")) ?? this.scales[0]) {
+    (scale?.querySelector(":checked") ?? scale?.querySelector("input") ?? this.root).focus({ preventScroll: true });
+  }
+
+  onKey({ key, ctrlKey, metaKey, altKey }) {
+    if (!MARKS.includes(Number(key)) || ctrlKey || metaKey || altKey) return;
+    if (this.bar.isLeaving) this.#digitsAhead.push(key);
+    else this.mark(key);
   }
 
   /** A digit gives the mark and moves on, so a pair takes eight keys. */
-  onDigit(event) {
-    const scale = event.target.closest(".cc-scale");
-    if (!scale || !MARKS.includes(Number(event.key)) || event.ctrlKey || event.metaKey || event.altKey) return;
-    scale.querySelector(`[value="${event.key}"]`).click();
-    const next = this.scales[this.scales.indexOf(scale) + 1] ?? scale;
-    (next.querySelector(":checked") ?? next.querySelector("input")).focus();
+  mark(digit) {
+    if (!document.activeElement.closest(".cc-scale")) this.focus();
+    const scale = document.activeElement.closest(".cc-scale");
+    if (!scale) return;
+    scale.querySelector(`[value="${digit}"]`).click();
+    this.focus(this.scales[this.scales.indexOf(scale) + 1] ?? scale);
   }
 
   receive() {
     const { content, state } = this.link;
+    const digits = this.bar.isLeaving ? [] : this.#digitsAhead.splice(0);
     if (this.#page !== state.page) {
       const hadFocus = this.root.contains(document.activeElement);
       this.#page = state.page;
       this.task.replaceChildren(...(state.steps.finished ? [] : this.parts(content, state)));
-      if (hadFocus) this.task.querySelector("input")?.focus({ preventScroll: true });
+      this.showMarks();
+      if (hadFocus) {
+        this.focus();
+        digits.forEach((digit) => this.mark(digit));
+      }
       requestAnimationFrame(() => {
         const mark = this.task.querySelector("mark");
         if (mark) mark.parentElement.scrollTop = mark.offsetTop - 60;
       });
-    }
+    } else if (this.link.hasCaughtUp) this.showMarks(); // Another view may have changed them.
     this.draw();
+  }
+
+  showMarks() {
+    for (const radio of this.task.querySelectorAll("input")) {
+      radio.checked = this.link.state.marks[radio.dataset.caption][radio.dataset.criterion] === Number(radio.value);
+    }
   }
 
   draw() {
@@ -77,11 +114,11 @@ class Rater {
     ];
   }
 
-  card(caption, index, { criteria, marks }) {
+  card(caption, index, { criteria }) {
     const title = `Caption ${"AB"[index]}`;
     const scale = ([criterion, name, question]) => {
       const shared = { type: "radio", name: `${this.link.view}-${index}-${criterion}`, "data-caption": index };
-      const radio = (value) => h("input", { ...shared, "data-criterion": criterion, value, checked: marks[index][criterion] === value });
+      const radio = (value) => h("input", { ...shared, "data-criterion": criterion, value });
       const options = MARKS.map((value) => h("label", {}, radio(value), `${value}`));
       return h("div.cc-scale", { role: "radiogroup", "aria-label": `${title}: ${name}` }, h("span", { title: question }, name), options);
     };

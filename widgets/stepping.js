@@ -1,14 +1,15 @@
 // The bar of the annotator and the rater: where one is, and the ways to go on.
 
-import { button, h, keyHint, patch } from "./shared.js";
+import { button, h, keyHint, patch, singleClick } from "./shared.js";
 
 export class StepBar {
   #isLeaving = false;
 
-  /** `onSubmit` calls `leave("submit", …)` if there is something to save. `onLeave` redraws the widget. */
-  constructor(link, onSubmit, onLeave) {
-    Object.assign(this, { link, onSubmit, onLeave });
-    this.element = h("div.cc-steps");
+  /** `view` has `focus`, `onLeave`, and `submit`, which calls `leave("submit", …)` if there is something to save. */
+  constructor(link, view) {
+    Object.assign(this, { link, view });
+    // The second press of a double click must not take the focus from where the first click put it.
+    this.element = h("div.cc-bar", { onmousedown: (event) => void (event.detail > 1 && event.target.closest("button") && event.preventDefault()) });
   }
 
   /** True from a click until Python has saved and turned the page. */
@@ -20,30 +21,46 @@ export class StepBar {
     if (this.isLeaving) return;
     this.link.send(kind, fields);
     this.#isLeaving = true;
-    this.onLeave();
+    this.view.onLeave();
   }
 
   listenTo(root) {
     const onKey = (event) => {
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.isComposing) return;
       event.preventDefault();
-      if (!event.repeat && !this.link.state.steps.finished) this.onSubmit();
+      if (!event.repeat && !this.link.state.steps.finished) this.view.submit();
     };
     root.addEventListener("keydown", onKey);
   }
 
-  draw(canSubmit) {
-    const { place, tally, badge, first, finished } = this.link.state.steps;
-    const action = (classes, label, act, isOff) => button(classes, label, () => isOff || act(), { "aria-disabled": isOff });
+  draw(canSubmit, ...extras) {
+    const { place, tally, badge, first, finished, looseEnds, notes } = this.link.state.steps;
+    const action = (label, title, isOff, act = () => this.leave(label.toLowerCase())) => {
+      const onclick = () => {
+        if (!isOff) act();
+        this.view.focus(); // Left on the button, the next space would press it again.
+      };
+      // Going back and forth changes nothing, so quick clicks there all count.
+      const handler = ["Back", "Next"].includes(label) ? onclick : singleClick(onclick);
+      return button(label === "Submit" ? "cc-button.cc-primary" : "cc-button", label, handler, { title, "aria-disabled": isOff });
+    };
     const saving = this.link.isStalled ? "Not saved yet: waiting for the kernel…" : "Saving…";
-    patch(
-      this.element,
+    const where = h(
+      "div.cc-where",
+      {},
       h("span.cc-place", { role: "status" }, h("strong", {}, place), badge && h("span.cc-chip", {}, badge)),
       h(this.isLeaving ? "span.cc-busy" : "span.cc-hint", {}, this.isLeaving ? saving : tally),
-      h("span.cc-keys", {}, !finished && keyHint(/Mac/.test(navigator.platform) ? "⌘ Enter" : "Ctrl Enter", "submit")),
-      action("cc-button", "Back", () => this.leave("back"), first),
-      action("cc-button", "Skip", () => this.leave("skip"), finished),
-      action("cc-button.cc-primary", "Submit", () => this.onSubmit(), finished || !canSubmit),
     );
+    const ways = h(
+      "div.cc-ways",
+      {},
+      h("span.cc-keys", {}, keyHint(/Mac/.test(navigator.platform) ? "⌘ Enter" : "Ctrl Enter", "submit")),
+      action("Review", "The next one that you skipped, or edited and did not submit", !looseEnds),
+      action("Back", "The one before this", first),
+      action("Next", "The one after this", finished),
+      action("Skip", "Set this one aside", finished),
+      action("Submit", "Save, and go on", finished || !canSubmit, () => this.view.submit()),
+    );
+    patch(this.element, h("div.cc-steps", {}, where, ways), notes.map((note) => h("div.cc-note", {}, note)), extras);
   }
 }
