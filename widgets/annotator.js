@@ -13,9 +13,12 @@ class Annotator extends Completer {
   constructor(model) {
     super(model);
     this.bar = new StepBar(this.link, this);
-    this.bar.listenTo(this.root);
+    // After a click on the picture, typing still belongs in the box.
+    this.root.addEventListener("keydown", ({ target, key, ctrlKey, metaKey }) => {
+      if (target === this.root && (key.length === 1 || key === "Backspace") && !ctrlKey && !metaKey) this.focus();
+    });
+    this.bar.attachTo(this.root);
     this.root.setAttribute("aria-label", "Caption annotator");
-    this.root.prepend(this.bar.element);
     this.editor.input.addEventListener("compositionend", () => this.receive());
   }
 

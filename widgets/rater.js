@@ -16,9 +16,9 @@ class Rater {
     const onclick = (event) => void (this.bar.isLeaving && event.preventDefault());
     this.task = h("div.cc-task", { onclick, onchange: () => this.report() });
     this.status = h("div.cc-status");
-    this.root = widgetRoot("rater", "Caption rater", this.bar.element, this.task, this.status);
+    this.root = widgetRoot("rater", "Caption rater", this.task, this.status);
     this.root.addEventListener("keydown", (event) => this.onKey(event));
-    this.bar.listenTo(this.root);
+    this.bar.attachTo(this.root);
   }
 
   get scales() {

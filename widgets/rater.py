@@ -46,7 +46,7 @@ class CaptionRater(Stepper, LiveWidget):
             raise InputError("There are no pairs to rate. Give at least one.")
         order = random.Random(f"{seed} {self._rater}").sample(sorted(by_key), len(by_key))
         self._keys, self._pairs = [key for key, _ in order], [by_key[each] for each in order]
-        self._catalogue = Catalogue(self._log, [pair.example for pair in self._pairs])
+        self._catalogue = Catalogue(self._log, [pair.example for pair in self._pairs], self._log.ratings)
         self._has_namesake = False
         self._statuses: list[str] = []
         self._saved: Row | None = None  # The rating of the pair on show, when it was shown.

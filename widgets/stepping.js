@@ -8,8 +8,12 @@ export class StepBar {
   /** `view` has `focus`, `onLeave`, and `submit`, which calls `leave("submit", …)` if there is something to save. */
   constructor(link, view) {
     Object.assign(this, { link, view });
+    this.element = h("div.cc-steps");
+    this.notes = h("div.cc-notes");
     // The second press of a double click must not take the focus from where the first click put it.
-    this.element = h("div.cc-bar", { onmousedown: (event) => void (event.detail > 1 && event.target.closest("button") && event.preventDefault()) });
+    this.element.onmousedown = (event) => {
+      if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+    };
   }
 
   /** True from a click until Python has saved and turned the page. */
@@ -24,8 +28,12 @@ export class StepBar {
     this.view.onLeave();
   }
 
-  listenTo(root) {
+  /** The notes go last, so that one that turns up does not move what someone is typing in. */
+  attachTo(root) {
+    root.prepend(this.element);
+    root.append(this.notes);
     const onKey = (event) => {
+      if (event.key === " " && document.activeElement === root) event.preventDefault(); // It would scroll.
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.isComposing) return;
       event.preventDefault();
       if (!event.repeat && !this.link.state.steps.finished) this.view.submit();
@@ -42,7 +50,8 @@ export class StepBar {
       };
       // Going back and forth changes nothing, so quick clicks there all count.
       const handler = ["Back", "Next"].includes(label) ? onclick : singleClick(onclick);
-      return button(label === "Submit" ? "cc-button.cc-primary" : "cc-button", label, handler, { title, "aria-disabled": isOff });
+      const classes = label === "Submit" ? "cc-button.cc-primary" : "cc-button";
+      return button(classes, label, handler, { title, "aria-disabled": isOff });
     };
     const saving = this.link.isStalled ? "Not saved yet: waiting for the kernel…" : "Saving…";
     const where = h(
@@ -61,6 +70,7 @@ export class StepBar {
       action("Skip", "Set this one aside", finished),
       action("Submit", "Save, and go on", finished || !canSubmit, () => this.view.submit()),
     );
-    patch(this.element, h("div.cc-steps", {}, where, ways), notes.map((note) => h("div.cc-note", {}, note)), extras);
+    patch(this.element, where, ways);
+    patch(this.notes, notes.map((note) => h("div.cc-note", {}, note)), extras);
   }
 }

@@ -18,7 +18,7 @@ class Captioning:
         self, log: StudyLog, examples: Sequence[Example], name: str, model: str | None, overlap: bool
     ) -> None:
         self.log, self.name, self.overlap, self._model = log, name, overlap, model
-        self.catalogue = Catalogue(log, examples)
+        self.catalogue = Catalogue(log, examples, log.submitted)
         self.has_namesake = False
         self._position = 0
         self._work: Row | None = None  # For the example on show, as it was last seen from here.

@@ -1,7 +1,7 @@
 """A list of examples, matched by content with those of a log."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
@@ -9,9 +9,8 @@ from pathlib import Path
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.image_hashes import ImageHashes
 from ctrlcic_lib.study.identity import Identity, file_content, holds, identities, match
-from ctrlcic_lib.study.store import Entry, StudyLog
+from ctrlcic_lib.study.store import Entry, Row, StudyLog
 
-_ANSWERED = "SELECT example FROM work WHERE caption IS NOT NULL UNION SELECT example FROM ratings"
 _NAMED_FILES = 3
 
 
@@ -23,8 +22,9 @@ def listed(what: str, paths: Sequence[str]) -> list[str]:
 
 
 class Catalogue:
-    def __init__(self, log: StudyLog, examples: Sequence[Example]) -> None:
-        self.log, self.examples = log, examples
+    def __init__(self, log: StudyLog, examples: Sequence[Example], answers: Callable[[], list[Row]]) -> None:
+        """`answers` reads the log's captions or its ratings: a change is noted only if it touches those."""
+        self.log, self.examples, self._answers = log, examples, answers
         self.identities = identities(examples)
         self.missing: set[int] = set()  # The positions whose file has gone since the list was made.
         self._entries: dict[str, Entry] = {}
@@ -89,7 +89,7 @@ class Catalogue:
         """Follow the pictures that moved, copy those that an old log lacks, and note what else has changed."""
         self._match()
         logged = {id_: entry.identity for id_, entry in self._entries.items() if entry.identity.picture}
-        answered = {row["example"] for row in self.log.rows(_ANSWERED)}
+        answered = {row["example"] for row in self._answers()}
         kept = {row["picture"] for row in self.log.rows("SELECT picture FROM pictures")}
         with ImageHashes() as hashes:
             here = {id_: now for now, id_ in self._ids.items() if holds(now.path, now.picture, hashes)}
