@@ -10,7 +10,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.corpus import Corpus, read_corpus
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
-from ctrlcic_lib.data.rows import Skipped
+from ctrlcic_lib.data.rows import Skipped, Unread
 from ctrlcic_lib.study.identity import identities
 
 
@@ -31,12 +31,8 @@ def read_for_annotation(source: str | Path) -> Corpus:
         )
     own = [table for table in tables if _describes_pictures(table)]
     exported = [example for table in tables for example in table if _is_exported(example)]
-    unread = [
-        record
-        for record in pictures.skipped
-        if _is_picture(record.file) or record.file.endswith((".svg", ".heic"))
-    ]
-    unread += [record for table in own for record in table.skipped if not _is_picture(record.file)]
+    unread = [record for record in pictures.skipped if _is_picture(record.file) or Path(record.file).is_dir()]
+    unread += [record for table in own for record in table.skipped if not isinstance(record, Unread)]
     if unread:
         warnings.warn(f"Skipped {len(unread):,}. The first is {unread[0]}", stacklevel=2)
     records = [example for table in own for example in table if not _is_exported(example)]
@@ -52,7 +48,7 @@ def _read(source: Path, format: str | None = None) -> Corpus | None:
 
 
 def _is_picture(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+    return Path(path).suffix.lower() in (*IMAGE_SUFFIXES, ".svg")
 
 
 def _is_exported(example: Example) -> bool:
