@@ -22,7 +22,11 @@ FOLDS, PENALTY = 6, 0.1
 
 def fit(cases):
     def loss(weights):
-        lost = (logsumexp(rows @ weights) - logsumexp(rows[right] @ weights) for rows, right in cases if right.any())
+        lost = (
+            logsumexp(rows @ weights) - logsumexp(rows[right] @ weights)
+            for rows, right in cases
+            if right.any()
+        )
         return sum(lost) + PENALTY * weights @ weights
 
     return minimize(loss, np.zeros(len(FEATURES)), method="L-BFGS-B").x
@@ -39,7 +43,9 @@ lines = Path(__file__).with_name("val_subjects.jsonl").read_bytes().splitlines()
 labels, ready, cases = {one["id"]: one["subjects"] for one in map(json.loads, lines)}, cc.load_captioner(), []
 for example in cc.read_corpus(options.pictures).split("val"):
     scene = ready.prepare(example)
-    evidence = ready.subject_model.evidence(example, scene.encoded.image, lambda scene=scene: ready.describe(scene))
+    evidence = ready.subject_model.evidence(
+        example, scene.encoded.image, lambda scene=scene: ready.describe(scene)
+    )
     rows = np.array([[features.get(name, 0) for name in FEATURES] for features in evidence.values()])
     cases.append((rows, np.array([one.subject in labels[example.id] for one in evidence])))
 
@@ -48,7 +54,9 @@ for fold in range(FOLDS):
     weights = fit([case for row, case in enumerate(cases) if row % FOLDS != fold])
     hits += sum(right[(rows @ weights).argmax()] for rows, right in cases[fold::FOLDS])
 topic = sum(right[rows[:, 0].argmax()] for rows, right in cases)
-print(f"Of {len(cases)} pictures, cross-validated, the first subject is acceptable for {hits}; the topic for {topic}.")
+print(
+    f"Of {len(cases)} pictures, cross-validated, the first subject is acceptable for {hits}; the topic for {topic}."
+)
 settings = json.loads((READY / "subject.json").read_bytes())
 settings["weights"] = dict(zip(FEATURES, fit(cases).round(2).tolist(), strict=True))
 (READY / "subject.json").write_text(json.dumps(settings, indent=2) + "\n")

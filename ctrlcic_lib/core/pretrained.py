@@ -50,7 +50,9 @@ def load_with_gaps(auto_class: Any, name: str, unused: tuple[str, ...]) -> tuple
     disable_progress_bar()  # In a headless run it would be a widget that nobody sees.
     logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_head)
     with fetching(name):
-        model, report = auto_class.from_pretrained(name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False)
+        model, report = auto_class.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
     gaps = {key: set(key.split(".")).intersection(unused) for key in report["missing_keys"]}
     if missing := sorted(key for key, parts in gaps.items() if not parts):
         raise InputError(

@@ -70,4 +70,8 @@ def other_captions(target: str, captions: Iterable[str]) -> list[str]:
 
 def phrases_in(cell: str, text: str) -> list[str]:
     """Highlights joined by `|`, unless the bar is part of a phrase of `text`."""
-    return [cell] if cell in text or "|" not in cell else [part.strip() for part in cell.split("|") if part.strip()]
+    return (
+        [cell]
+        if cell in text or "|" not in cell
+        else [part.strip() for part in cell.split("|") if part.strip()]
+    )

@@ -14,7 +14,7 @@ from PIL.Image import Image
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data import limits
-from ctrlcic_lib.data.cells import phrases_in, as_captions, as_list, as_text, is_blank
+from ctrlcic_lib.data.cells import as_captions, as_list, as_text, is_blank, phrases_in
 from ctrlcic_lib.data.fields import CONTEXT, rows_with_fields
 from ctrlcic_lib.data.image_hashes import ImageHashes, unpack_image
 from ctrlcic_lib.data.image_paths import WEB, with_image_paths
@@ -97,7 +97,9 @@ def _content(cells: dict[str, Any]) -> dict[str, Any]:
     for field in ("captions", "other_captions"):
         content[field] = as_captions(field, cells.get(field), limits.MAX_CAPTION_CHARACTERS)
     text = content["section_text"]
-    sets = [phrases_in(one, text) if isinstance(one, str) else one for one in as_list(cells.get("highlight_sets"))]
+    sets = [
+        phrases_in(one, text) if isinstance(one, str) else one for one in as_list(cells.get("highlight_sets"))
+    ]
     content["highlight_sets"] = (
         sets and Example(section_text=content["section_text"], highlight_sets=sets).highlight_sets
     )

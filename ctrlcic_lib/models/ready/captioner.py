@@ -116,5 +116,7 @@ class ReadyCaptioner(Captioner):
 
     def _seen(self, scene: Scene) -> Any:
         if scene.encoded.seen is None:
-            scene.encoded.seen = self.vision_language.prepare(replace(scene.example, image=scene.encoded.image))
+            scene.encoded.seen = self.vision_language.prepare(
+                replace(scene.example, image=scene.encoded.image)
+            )
         return scene.encoded.seen
