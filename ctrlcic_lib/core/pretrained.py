@@ -21,6 +21,10 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def computing_in(precision: str, device: str) -> torch.autocast:
+    return torch.autocast(pick_device(device).type, torch.bfloat16, enabled=precision == "bf16")
+
+
 @contextmanager
 def fetching(name: str) -> Iterator[None]:
     """Turn a failure to get `name` into one clear error. Nothing stands in for missing weights."""

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image, ImageOps
+from torch.nn.functional import normalize
 
+from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.pretrained import fetching, load_with_gaps
 from ctrlcic_lib.data.image_cache import ImageCache
@@ -28,6 +30,32 @@ def load_open_clip(name: str, device: torch.device) -> tuple[Any, Any, Any]:
         # Unlike its siblings, this call refuses to return random weights.
         model, transform = open_clip.create_model_from_pretrained(architecture, tag or None, device=device)
         return model.eval(), transform, open_clip.get_tokenizer(architecture)
+
+
+@torch.no_grad()
+def embed_texts(clip: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """As `clip.encode_text`. A causal tower never reads past a text's end, so the padding up to 77 can go."""
+    if getattr(clip, "text_pool_type", "") != "argmax" or not torch.is_tensor(clip.attn_mask):
+        return clip.encode_text(tokens).float()
+    ends, found = tokens.argmax(dim=1), []
+    for rows in (order := ends.argsort()).split(16):
+        length = int(ends[rows].max()) + 1
+        states = clip.token_embedding(tokens[rows, :length]) + clip.positional_embedding[:length]
+        states = clip.transformer(states, attn_mask=clip.attn_mask[:length, :length])
+        last, project = clip.ln_final(states[range(len(rows)), ends[rows]]), clip.text_projection
+        found.append(project(last) if callable(project) else last @ project)
+    return torch.cat(found)[order.argsort()].float()
+
+
+def text_encoder(name: str, device: torch.device) -> Callable[[list[str]], np.ndarray]:
+    """The text tower that goes with an image encoder. It gives unit vectors."""
+    library, _, model = name.partition(":")
+    if library != "open_clip":
+        raise InputError(
+            f"text_for_image needs an open_clip: image_encoder, which reads text too, and not {name}."
+        )
+    clip, _, tokenizer = load_open_clip(model, device)
+    return lambda texts: normalize(embed_texts(clip, tokenizer(texts).to(device))).cpu().numpy()
 
 
 def _open_clip(name: str, device: torch.device) -> Encode:

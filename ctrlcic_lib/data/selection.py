@@ -64,6 +64,10 @@ class Selection(Sequence[Example]):
         return any(example.image is not None for example in self)
 
     @cached_property
+    def lacks_images(self) -> bool:
+        return any(example.image is None for example in self)
+
+    @cached_property
     def text_digest(self) -> str:
         return digest(
             [example.id, example.context, example.captions, example.highlight_sets] for example in self

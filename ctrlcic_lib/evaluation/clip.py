@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span, sentences_with
-from ctrlcic_lib.data.features import load_open_clip
+from ctrlcic_lib.data.features import embed_texts, load_open_clip
 from ctrlcic_lib.data.images import load_image
 
 
@@ -32,7 +32,7 @@ class ClipScorer:
             return None
         if example.id not in self._images:
             pixels = self._transform(load_image(example.image))[None].to(self.device)
-            self._images[example.id] = self.model.encode_image(pixels)[0]
+            self._images[example.id] = self.model.encode_image(pixels)[0].float()
         return 250 * torch.cosine_similarity(self._embed(caption), self._images[example.id], dim=0).item()
 
     def sentence_score(self, caption: str, example: Example, highlights: Sequence[Span]) -> float:
@@ -46,5 +46,5 @@ class ClipScorer:
         if text not in self._texts:
             tokens = self._tokenizer([text]).to(self.device)
             self._cut += bool(tokens[0, -1])
-            self._texts[text] = self.model.encode_text(tokens)[0]
+            self._texts[text] = embed_texts(self.model, tokens)[0]
         return self._texts[text]

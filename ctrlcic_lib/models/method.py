@@ -21,6 +21,7 @@ ADAPTER = (
     "dropout",
     "epochs",
     "context_tokens",
+    "batch_by_length",
 )
 CAPTIONER = (*ADAPTER, "batch_size", "max_steps", "caption_tokens")
 

@@ -26,6 +26,8 @@ class ModelSpec:
     lora_rank: int = 0  # 0 for full fine-tuning.
     image_encoder: str | None = None  # None where no picture was seen in training.
     image_width: Any = None
+    image_mean: list[float] | None = None  # Of unit image vectors. If given, it is taken from each.
+    whole_titles: bool = False
     strength: float | None = None
     width: int = 0  # From here on, iCap's LSTMs.
     max_tokens: int = 0  # The paper's N.

@@ -28,13 +28,16 @@ class Trainable(torch.nn.Module):
     def save_weights(self, path: Path) -> None:
         save_file({name: value.cpu().contiguous() for name, value in self.state_dict().items()}, path)
 
-    def load_weights(self, path: Path, may_lack: tuple[str, ...] = ()) -> None:
+    def load_weights(self, path: Path, leave: tuple[str, ...] = ()) -> None:
+        """Weights whose names open with one of `leave` stay as they are."""
         try:
-            result = self.load_state_dict(load_file(path))
+            result = self.load_state_dict(
+                {key: one for key, one in load_file(path).items() if not key.startswith(leave)}
+            )
         except (OSError, SafetensorError, RuntimeError) as error:
             raise InputError(f"Cannot load {path}: {str(error)[:300]} Restore it or train again.") from error
         if wrong := result.unexpected_keys + [
-            key for key in result.missing_keys if not key.startswith(may_lack)
+            key for key in result.missing_keys if not key.startswith(leave)
         ]:
             raise InputError(
                 f"{path} does not fit its backbone, at {wrong[0]}. Check model.json, or train again."

@@ -53,7 +53,7 @@ def source_and_target_length(item: Item) -> tuple[int, int]:
 
 
 class Batches:
-    """Fixed batches of items of like length, so that little is padding and a resumed run sees the same ones."""
+    """Batches of items of like length, so that little is padding. Each epoch mixes them anew, from the seed."""
 
     def __init__(
         self,
@@ -63,45 +63,52 @@ class Batches:
         seed: int,
         collate: Callable[[Sequence[Item]], dict[str, torch.Tensor]] = collate,
     ) -> None:
-        self._item, self._collate = item, collate
-        order, pool = random.Random(seed).sample(range(len(lengths)), len(lengths)), 16 * size
+        self._item, self._lengths, self._size, self._seed, self._collate = item, lengths, size, seed, collate
+        self._rows = lru_cache(maxsize=1)(self._mixed)
+
+    def _mixed(self, epoch: int) -> list[list[int]]:
+        lengths, size, pool = self._lengths, self._size, 16 * self._size
+        order = random.Random(self._seed + epoch).sample(range(len(lengths)), len(lengths))
         order = [
             index
             for start in range(0, len(order), pool)
             for index in sorted(order[start : start + pool], key=lambda index: lengths[index])
         ]
-        self._batches = [order[start : start + size] for start in range(0, len(order), size)]
+        return [order[start : start + size] for start in range(0, len(order), size)]
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return -(-len(self._lengths) // self._size)
 
     def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
-        return self._collate([self._item(item) for item in self._batches[index]])
+        return self.of_epoch(0, index)
+
+    def of_epoch(self, epoch: int, index: int) -> dict[str, torch.Tensor]:
+        return self._collate([self._item(item) for item in self._rows(epoch)[index]])
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         return map(self.__getitem__, range(len(self)))
 
 
 class Steps(torch.utils.data.Dataset):
-    """Every step's batch, shuffled for each epoch and cut into one consecutive item for each process."""
+    """Every step's batch, shuffled for each epoch and cut into pieces, for processes or for gradient accumulation."""
 
-    def __init__(self, batches: Batches, steps: int, seed: int, processes: int) -> None:
-        self._batches, self._steps, self._seed, self._processes = batches, steps, seed, processes
+    def __init__(self, batches: Batches, steps: int, seed: int, pieces: int) -> None:
+        self._batches, self._steps, self._seed, self._pieces = batches, steps, seed, pieces
 
     def __len__(self) -> int:
-        return self._steps * self._processes
+        return self._steps * self._pieces
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        step, process = divmod(index, self._processes)
+        step, piece = divmod(index, self._pieces)
         epoch, position = divmod(step, len(self._batches))
-        batch = self._batches[_shuffled(len(self._batches), self._seed + epoch)[position]]
-        if self._processes == 1:
+        batch = self._batches.of_epoch(epoch, _shuffled(len(self._batches), self._seed + epoch)[position])
+        if self._pieces == 1:
             return batch | {"weight": 1.0}
         targets = (batch["labels"] != IGNORED if "labels" in batch else batch["scored"]).sum(dim=1)
-        rows = slice(process, None, self._processes)
-        weight = self._processes * float(targets[rows].sum() / targets.sum().clamp(min=1))
-        # A process with no row of its own must still take part in the step.
-        rows = rows if process < len(targets) else slice(1)
+        rows = slice(piece, None, self._pieces)
+        weight = self._pieces * float(targets[rows].sum() / targets.sum().clamp(min=1))
+        # A piece with no row of its own must still take part in the step.
+        rows = rows if piece < len(targets) else slice(1)
         return {name: values[rows] for name, values in batch.items()} | {"weight": weight}
 
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 
+import regex
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.integrations import TensorBoardCallback
@@ -17,7 +18,7 @@ from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.pretrained import pick_device
 from ctrlcic_lib.models.trainable import Trainable
 from ctrlcic_lib.training.data import Batches, Steps
-from ctrlcic_lib.training.settings import Schedule
+from ctrlcic_lib.training.settings import LESS_MEMORY, Schedule
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class _Epochs(TrainerCallback):
 
 class _SharedTrainer(Trainer):
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        """Weighted, so that the mean over processes is the loss of the whole batch."""
+        """Weighted, so that the mean over its pieces is the loss of the whole batch."""
         weight = inputs.pop("weight")
         return model(**inputs)["loss"] * weight
 
@@ -90,6 +91,7 @@ def training_arguments(schedule: Schedule, checkpoints: Path, steps: int) -> Any
         output_dir=str(checkpoints),
         max_steps=steps,
         per_device_train_batch_size=1,  # Each item of `Steps` is a batch already, in its order.
+        gradient_accumulation_steps=schedule.gradient_accumulation,
         train_sampling_strategy="sequential",
         learning_rate=schedule.learning_rate,
         warmup_steps=min(schedule.warmup_steps, steps // 2),
@@ -127,11 +129,16 @@ def fit(
         for layer in network.modules():
             if isinstance(layer, torch.nn.Linear) and not layer.weight.requires_grad:
                 layer.weight = torch.nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
+    for part in network.children() if schedule.gradient_checkpointing else ():
+        if hasattr(part, "gradient_checkpointing_enable"):
+            part.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
     trainer = _SharedTrainer(
         network,
         arguments,
         data_collator=itemgetter(0),
-        train_dataset=Steps(batches, arguments.max_steps, schedule.seed, processes.count()),
+        train_dataset=Steps(
+            batches, arguments.max_steps, schedule.seed, processes.count() * schedule.gradient_accumulation
+        ),
         callbacks=callbacks,
     )
     trainer.remove_callback(PrinterCallback)
@@ -139,7 +146,14 @@ def fit(
     states = checkpoints.glob("checkpoint-*/trainer_state.json")
     whole = [state.parent for state in states if state.read_bytes().endswith((b"\n}\n", b"\n}\r\n"))]
     last = max(whole, key=lambda folder: int(folder.name.rpartition("-")[2]), default=None)
-    trainer.train(resume_from_checkpoint=str(last) if last else None)
+    try:
+        trainer.train(resume_from_checkpoint=str(last) if last else None)
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or regex.search(
+            "out of memory|DefaultCPUAllocator", str(error)
+        ):
+            raise InputError(f"Training {place.name} ran out of memory. {LESS_MEMORY}") from error
+        raise
     if hook:
         hook.finish()
     network.eval()

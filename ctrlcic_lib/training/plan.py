@@ -85,4 +85,4 @@ class Plan:
 
     @property
     def _deciding(self) -> dict[str, Any]:
-        return self.settings.pick(*self.method.weights_depend_on())
+        return self.settings.deciding(*self.method.weights_depend_on())

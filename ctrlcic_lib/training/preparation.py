@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 
 from ctrlcic_lib.core import processes, registry
 from ctrlcic_lib.core.cache import Cached
-from ctrlcic_lib.core.pretrained import pick_device
+from ctrlcic_lib.core.pretrained import computing_in, pick_device
 from ctrlcic_lib.core.tensors import stored_array
-from ctrlcic_lib.data.features import encode_examples
+from ctrlcic_lib.data.features import encode_examples, text_encoder
 from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.highlights.relevance import RelevanceScorer, ScoreTable, scores_of
 from ctrlcic_lib.training.data import TrainingData
@@ -28,18 +28,22 @@ class Prepared:
     examples: Selection
     root: Path
     role: str = "train"
+    precision: str = "fp32"
 
     def features_result(self, encoder: str) -> Cached | None:
         if not self.examples.has_images:
             return None
-        return Cached(self.root / "features" / self.role, encoder, self.examples.image_digest, root=self.root)
+        return self._cached(f"features/{self.role}", encoder, self.examples.image_digest)
+
+    def caption_vectors_result(self, encoder: str) -> Cached:
+        return self._cached(f"features/{self.role}_captions", encoder, self.examples.text_digest)
 
     def scores_result(self, scorer: Any, context_tokens: int) -> Cached:
         scorer = resolve_scorer(scorer)
         name = scorer if isinstance(scorer, str) else getattr(scorer, "name", registry.name_of(scorer))
         settings = {"scorer": name, "context_tokens": context_tokens}
-        folder, code = self.root / "scores" / self.role, None if isinstance(scorer, str) else scorer
-        return Cached(folder, settings, self.examples.text_digest, root=self.root, code=code)
+        code = None if isinstance(scorer, str) else scorer
+        return self._cached(f"scores/{self.role}", settings, self.examples.text_digest, code=code)
 
     def features(self, encoder: str, device: str, again: bool = False) -> np.ndarray | None:
         """[example, width], memory-mapped. None where no example has a picture."""
@@ -54,7 +58,21 @@ class Prepared:
         if (result := self.features_result(encoder)) is None:
             return None
         if again or not result.is_current:
-            _compute(result, len(self.examples), 16, "Image features", encode)
+            with computing_in(self.precision, device):
+                _compute(result, len(self.examples), 16, "Image features", encode)
+        return stored_array(result.folder / "features.npy")
+
+    def caption_vectors(self, encoder: str, device: str, again: bool = False) -> np.ndarray:
+        """[pair, width], memory-mapped."""
+        result, data = self.caption_vectors_result(encoder), TrainingData(self.examples)
+
+        def encode(rows: range) -> Arrays:
+            return {"features": tower([data.pair(row)[1] for row in rows])}
+
+        if again or not result.is_current:
+            tower = text_encoder(encoder, pick_device(device))
+            with computing_in(self.precision, device):
+                _compute(result, len(data.pairs), 128, "Caption vectors", encode)
         return stored_array(result.folder / "features.npy")
 
     def scores(self, scorer: Any, context_tokens: int, device: str, again: bool = False) -> ScoreTable:
@@ -66,8 +84,14 @@ class Prepared:
 
         if again or not result.is_current:
             model = load_scorer(scorer, context_tokens, device)
-            _compute(result, len(data.pairs), 8, "Relevance scores", score)
+            # A user's own scorer keeps the precision that it chose.
+            with computing_in(self.precision if isinstance(model, RelevanceScorer) else "fp32", device):
+                _compute(result, len(data.pairs), 8, "Relevance scores", score)
         return ScoreTable(result.folder)
+
+    def _cached(self, name: str, *inputs: Any, code: Any = None) -> Cached:
+        lowered = [self.precision] * (self.precision != "fp32")
+        return Cached(self.root / name, *inputs, *lowered, root=self.root, code=code)
 
 
 def load_scorer(scorer: Any, context_tokens: int, device: str) -> Any:

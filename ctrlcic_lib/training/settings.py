@@ -12,6 +12,14 @@ from ctrlcic_lib.core.errors import InputError, did_you_mean
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 _NUMBER = r"\d*\.?\d+"
+LESS_MEMORY = (
+    "Raise gradient_accumulation, which splits each batch and keeps its size, or set gradient_checkpointing."
+)
+# These count in a cache key only once they are set, so that what was stored before they existed stays valid.
+_ADDED = {
+    *("metrics", "writer_backbone", "written_captions", "batch_by_length", "frozen_precision"),
+    *("text_for_image", "text_noise", "whole_titles", "max_references"),
+}
 
 
 class Checked(BaseModel):
@@ -27,6 +35,13 @@ class Checked(BaseModel):
 
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
+
+    def deciding(self, *names: str) -> dict[str, Any]:
+        """These parameters as they enter a cache key."""
+        values, fields = self.model_dump(mode="json"), type(self).model_fields
+        return {
+            name: values[name] for name in names if name not in _ADDED or values[name] != fields[name].default
+        }
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
@@ -67,6 +82,8 @@ class Schedule(Common):
     epochs: Count = 1
     max_steps: Count | None = None
     checkpoint_steps: Count = 50
+    gradient_accumulation: Count = 1
+    gradient_checkpointing: bool = False
 
 
 class AdapterSettings(Schedule):
@@ -75,12 +92,14 @@ class AdapterSettings(Schedule):
     caption_tokens: Annotated[int, Field(ge=4)] = 48
     lora_rank: Annotated[int, Field(ge=0)] = 16
     batch_size: Count = 8
+    batch_by_length: bool = True
 
 
 class ImageSettings(Common):
     image_encoder: Annotated[str, Field(pattern=r"^(open_clip|timm|transformers):.+")] = (
         "transformers:facebook/dinov2-small"
     )
+    frozen_precision: Literal["fp32", "bf16"] = "fp32"
 
 
 class ControllerSettings(AdapterSettings, ImageSettings):
@@ -92,6 +111,9 @@ class ControllerSettings(AdapterSettings, ImageSettings):
     boost: Annotated[float, Field(gt=0)] = 1.5
     predictor_batch_size: Count = 8
     predictor_max_steps: Count | None = None
+    text_for_image: bool = False
+    text_noise: Annotated[float, Field(ge=0)] = 3.0
+    whole_titles: bool = False
 
     @field_validator("theta")
     @classmethod

@@ -58,7 +58,10 @@ def train(
     with tempfile.TemporaryDirectory() as scratch:
         folder = _checked(Path(out).expanduser().resolve()) if out else Path(scratch, "model")
         work = folder.with_name(f"{folder.name}.work")
-        data, validation = (Prepared(selection, work, split) for split, selection in splits.items())
+        precision = getattr(settings, "frozen_precision", "fp32")
+        data, validation = (
+            Prepared(selection, work, split, precision) for split, selection in splits.items()
+        )
         scorer = getattr(settings, "scorer", None) if scorer is None else scorer
         earlier = None if start is None else model_folder(start)
         Plan(name, chosen, settings, data, folder, scorer, earlier, validation, exact_steps=True).run()

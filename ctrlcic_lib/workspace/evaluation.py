@@ -12,7 +12,7 @@ import regex
 from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.core.pretrained import computing_in, revision_of
 from ctrlcic_lib.core.processes import in_parts
 from ctrlcic_lib.core.storage import digest, read_versioned, write_text, write_versioned
 from ctrlcic_lib.data.export import write_csv
@@ -147,7 +147,8 @@ def evaluate(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
     scores, values, baseline = {}, [], None
     for system in dict.fromkeys(p.system for p in predictions):
         own = [p for p in predictions if p.system == system]
-        scores[system], frame = score_system(own, examples, clip, run.params.metrics)
+        with computing_in(run.params.frozen_precision, run.params.device):
+            scores[system], frame = score_system(own, examples, clip, run.params.metrics)
         values.append(frame)
         if system == "reference":  # Against itself it would score full marks.
             scores[system] = {setting: scores[system][setting] for setting in ("one", "two")}

@@ -25,14 +25,14 @@ _CHANGE_NO_RESULT = {
     "stages",
     "plugins",
     "report_to",
+    "gradient_accumulation",
+    "gradient_checkpointing",
     "processes",
     "machines",
     "api_concurrency",
     "api_retries",
     "api_max_requests",
 }
-# These count only once they are set, so that a stage stored before they existed stays finished.
-_ADDED = {"metrics", "writer_backbone", "written_captions"}
 _READ_EARLY = {"methods"}  # Notebook 01 caches features only if a method needs them.
 _RESULTS = ("metrics.json*", "predictions.*", "judge.json", "completion.json", "report/*", "annotations/*")
 
@@ -104,13 +104,7 @@ class Stage:
         }
         ignored = set().union(*declared.values()) - reaching - own - _READ_EARLY | _CHANGE_NO_RESULT
         used = set(type(params).model_fields) - ignored if "run_dir" in own else own
-        values = params.model_dump(mode="json", include=used)
-        defaults = type(params).model_fields
-        values = {
-            name: value
-            for name, value in values.items()
-            if name not in _ADDED or value != defaults[name].default
-        }
+        values = params.deciding(*(name for name in type(params).model_fields if name in used))
         return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
 
     def _contents(self, values: dict[str, Any]) -> list[Any]:

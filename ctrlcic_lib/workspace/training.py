@@ -25,13 +25,23 @@ from ctrlcic_lib.workspace.workers import delegate
 
 
 def prepared(run: Run, role: Role) -> Prepared:
-    return Prepared(run.examples(role), run.folder, role)
+    return Prepared(run.examples(role), run.folder, role, run.params.frozen_precision)
 
 
 def cache_features(run: Run) -> dict[Role, np.ndarray]:
     """Features of each training corpus that has images. Only the T5 methods use them."""
-    roles = [role for role in run.training_roles if _trains_t5(run) and run.examples(role).has_images]
-    return {role: features_of(run, role) for role in roles}
+    roles = run.training_roles if _trains_t5(run) else []
+    for role in roles if run.params.text_for_image else ():
+        caption_vectors_of(run, role)
+    return {role: features_of(run, role) for role in roles if run.examples(role).has_images}
+
+
+@exclusive
+def caption_vectors_of(run: Run, role: Role) -> None:
+    data, encoder = prepared(run, role), run.params.image_encoder
+    is_due = data.examples.lacks_images and data.caption_vectors_result(encoder).is_due
+    if is_due and not delegate(run, caption_vectors_of, role):
+        data.caption_vectors(encoder, run.params.device, again=True)
 
 
 @exclusive

@@ -66,7 +66,7 @@ class T5Captioner(Captioner):
         # Weights that move with the caption go to the decoder as weights. Any others are applied once.
         self._reweighs = controller.overrides("recalibrate") and controller.overrides("urgency")
         self.vocabulary = Vocabulary.of(spec.backbone)
-        self.layout = T5Layout(self.vocabulary, spec.context_tokens)
+        self.layout = T5Layout(self.vocabulary, spec.context_tokens, spec.whole_titles)
         self.network = T5Network(spec, controller).for_inference(folder / WEIGHTS, device)
         speed_up_decoding(self.network.model)
         self.predictor = None

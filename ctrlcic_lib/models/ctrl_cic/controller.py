@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ctrlcic_lib.training.loop import Place
     from ctrlcic_lib.training.plan import Plan
 
+_INPUT = ("backbone", "text_for_image", "text_noise", "whole_titles")
 _HOOKS = ("highlights", "prefix", "recalibrate", "urgency", "default_strength", "training_strength")
 
 
@@ -97,7 +98,7 @@ class Controller(Method):
     def weights_depend_on(self) -> tuple[str, ...]:
         return (
             *CAPTIONER,
-            "backbone",
+            *_INPUT,
             *(self.uses if is_ours(self) else (*Controller.uses, "alpha", "boost")),
         )
 
@@ -124,7 +125,7 @@ class Predictor(Method):
     settings_class = ControllerSettings
 
     def weights_depend_on(self) -> tuple[str, ...]:
-        return (*ADAPTER, "backbone", "predictor_batch_size", "predictor_max_steps")
+        return (*ADAPTER, *_INPUT, "predictor_batch_size", "predictor_max_steps")
 
     def cache_inputs(self, plan: "Plan") -> list[Any]:
         return [_scores_and_features(plan), plan.start_key, None]
@@ -143,6 +144,7 @@ def _scores_and_features(plan: "Plan") -> list[Any]:
     return [
         data.scores_result(plan.scorer, settings.context_tokens),
         data.features_result(settings.image_encoder) or "",
+        *[data.caption_vectors_result(settings.image_encoder)] * settings.text_for_image,
     ]
 
 

@@ -13,7 +13,7 @@ from ctrlcic_lib.highlights.window import window
 
 IMAGE_POSITION = 1
 OTHER_CAPTION_WEIGHT = 0.5
-PREFIX_TOKENS = 64  # The paper's allowance for a P-Ctrl prompt.
+PREFIX_TOKENS = 192  # The paper's limit for a P-Ctrl target.
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class T5Input:
 
 
 class T5Layout:
-    def __init__(self, vocabulary: Vocabulary, context_tokens: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, context_tokens: int, whole_titles: bool = False) -> None:
         self.vocabulary, self.context_tokens = vocabulary, context_tokens
+        # Even whole titles must leave room for the tags and a little text.
+        self._title_tokens = context_tokens // 2 - 8 if whole_titles else context_tokens // 5
         # T5's spare sentinels serve as markers: resizing the embeddings would wreck an untied output layer.
         markers = vocabulary.tokenizer.convert_tokens_to_ids([f"<extra_id_{index}>" for index in range(8)])
         if len(set(markers)) < 8:
@@ -53,7 +55,7 @@ class T5Layout:
     def read(self, example: Example, highlights: Sequence[Span] = (), extract: bool = False) -> T5Input:
         """With `extract`, only the sentences that hold a highlight are read, as Ext and Tune do."""
         image, page, section, text, other = self._tags
-        encode, title_limit = self.vocabulary.encode, self.context_tokens // 5
+        encode, title_limit = self.vocabulary.encode, self._title_tokens
         header = [image, image]  # The second stands where the image vector goes.
         header += [page, *encode(example.page_title)[:title_limit]]
         header += [section, *encode(example.section_title)[:title_limit]]

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import load_pretrained
@@ -24,7 +26,36 @@ def load_backbone(spec: ModelSpec) -> Any:
     return model
 
 
+class CentredProjection(nn.Linear):
+    """It reads only how a picture differs from the mean one."""
+
+    mean: Tensor
+
+    def __init__(self, mean: list[float], width: int) -> None:
+        super().__init__(len(mean), width)
+        self.register_buffer("mean", torch.tensor(mean), persistent=False)
+
+    def centred(self, images: Tensor) -> Tensor:
+        return normalize(normalize(images, dim=-1) - self.mean, dim=-1) * self.in_features**0.5
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(self.centred(images))
+
+    @torch.no_grad()
+    def prime(self, images: Tensor, words: Tensor) -> None:
+        """Start as the ridge regression of the captions' word embeddings, which a frozen encoder can already read."""
+        inputs, targets = self.centred(images), normalize(words - words.mean(dim=0), dim=-1)
+        gram = inputs.T @ inputs + len(inputs) * torch.eye(self.in_features)
+        weight = torch.linalg.solve(gram, inputs.T @ targets)
+        self.weight.copy_(
+            weight.T * words.norm(dim=1).mean() / (inputs @ weight).norm(dim=1).mean().clamp(min=1e-6)
+        )
+        self.bias.zero_()
+
+
 def _projection(spec: ModelSpec, width: int) -> nn.Module:
+    if spec.image_mean:
+        return CentredProjection(spec.image_mean, width)
     return nn.Identity() if spec.image_width in (None, width) else nn.Linear(spec.image_width or 0, width)
 
 

@@ -11,15 +11,20 @@ from ctrlcic_lib.highlights.pseudo import word_highlights
 from ctrlcic_lib.highlights.relevance import weights
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
+from ctrlcic_lib.models.ctrl_cic.text_for_image import StandIns
 from ctrlcic_lib.training.data import IGNORED, Item, TrainingData
 from ctrlcic_lib.training.settings import ControllerSettings
 
 
 class T5Recipes:
-    def __init__(self, data: TrainingData, settings: ControllerSettings) -> None:
+    def __init__(
+        self, data: TrainingData, settings: ControllerSettings, stand_ins: StandIns | None = None
+    ) -> None:
         assert data.scores is not None
-        self.data, self.scores, self.settings = data, data.scores, settings
-        self.layout = T5Layout(Vocabulary.of(settings.backbone), settings.context_tokens)
+        self.data, self.scores, self.settings, self.stand_ins = data, data.scores, settings, stand_ins
+        self.layout = T5Layout(
+            Vocabulary.of(settings.backbone), settings.context_tokens, settings.whole_titles
+        )
         self.theta = self.scores.theta(settings.theta)
         self.mean_weight = float(weights(self.scores.mean))
 
@@ -61,10 +66,12 @@ class T5Recipes:
         scored[source.section] = np.isfinite(self.scores[index].over(source.section_spans))
         return self._source(source, index) | {"weights": self.true_weights(source, index), "scored": scored}
 
+    def image(self, index: int) -> np.ndarray | None:
+        real = None if self.data.features is None else self.data.features[self.data.pairs[index][0]]
+        return self.stand_ins[index] if self.stand_ins and (real is None or not real.any()) else real
+
     def _source(self, source: T5Input, index: int) -> Item:
-        if self.data.features is None:
-            return {"tokens": source.tokens}
-        return {"tokens": source.tokens, "image": self.data.features[self.data.pairs[index][0]]}
+        return {"tokens": source.tokens} | ({} if (image := self.image(index)) is None else {"image": image})
 
     def true_weights(self, source: T5Input, index: int) -> np.ndarray:
         # Scores cover the opening of a section; a window further on gets the mean.

@@ -9,15 +9,16 @@ import numpy as np
 import torch
 from PIL.Image import Image
 from scipy.special import softmax
+from torch.nn.functional import normalize
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import content_words
-from ctrlcic_lib.data.features import load_open_clip
+from ctrlcic_lib.data.features import embed_texts, load_open_clip
 from ctrlcic_lib.models.ready.candidates import Candidate, candidates
 from ctrlcic_lib.models.ready.prior import Prior
 
 SHORTLIST, KINDS_KEPT, SHARE_WEIGHT = 16, 3, 0.3
-CLIP_TOKENS = 16  # Of CLIP's 77. A subject is short, and the text tower's time goes by this length.
+CLIP_TOKENS = 16  # Of CLIP's 77. The weights were fitted on subjects cut to this.
 Evidence = dict[Candidate, dict[str, float]]
 
 
@@ -28,8 +29,6 @@ class SubjectModel:
         settings = json.loads((folder / "subject.json").read_bytes())
         self.prior, self.weights, self.device = Prior.load(folder / "prior.json"), settings["weights"], device
         self.clip, self._transform, self._tokenizer = load_open_clip(settings["clip"], device)
-        self.clip.positional_embedding = torch.nn.Parameter(self.clip.positional_embedding[:CLIP_TOKENS])
-        self.clip.attn_mask = self.clip.attn_mask[:CLIP_TOKENS, :CLIP_TOKENS]
 
     def __call__(
         self, example: Example, image: Image | None, describe: Callable[[], str]
@@ -73,7 +72,7 @@ class SubjectModel:
 
     def _embed(self, texts: list[str]) -> torch.Tensor:
         prompts = [f"A picture of {text}." for text in texts]
-        return self.clip.encode_text(self._tokenizer(prompts, CLIP_TOKENS).to(self.device), normalize=True)
+        return normalize(embed_texts(self.clip, self._tokenizer(prompts, CLIP_TOKENS).to(self.device)))
 
 
 def score(features: Mapping[str, float], weights: Mapping[str, float]) -> float:

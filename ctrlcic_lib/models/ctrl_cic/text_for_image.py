@@ -1,0 +1,48 @@
+"""Teaching the image token without pictures: a caption's CLIP vector stands in for its picture's.
+
+CLIP's text and image vectors lie around different means, and a caption holds more of its own words than a picture does.
+So the text mean is exchanged for the image mean, as in C3, and noise is added, as in CapDec.
+"""
+
+import json
+
+import numpy as np
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.models.spec import SHIPPED
+
+MEAN_PICTURES = SHIPPED / "mean_pictures.json"
+LEAST_PICTURES = 32
+NO_PICTURE_SHARE = 0.1  # So that the model also works without one.
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def mean_picture(encoder: str, pictures: np.ndarray | None) -> np.ndarray:
+    """The mean direction of the corpus's own pictures, or of Wikipedia's if it has too few. A missing one is zeros."""
+    real = [] if pictures is None else pictures[pictures.any(axis=1)]
+    if len(real) >= LEAST_PICTURES:
+        return unit(np.asarray(real)).mean(axis=0)
+    if encoder not in (known := json.loads(MEAN_PICTURES.read_bytes())):
+        raise InputError(
+            f"text_for_image must know where the pictures of {encoder} lie, and the corpus has only {len(real)}. "
+            f"Give {LEAST_PICTURES} examples a picture, or set image_encoder to {' or '.join(known)}."
+        )
+    return np.array(known[encoder], dtype=np.float32)
+
+
+class StandIns:
+    def __init__(self, captions: np.ndarray, image_mean: np.ndarray, noise: float, seed: int) -> None:
+        """`captions` holds the unit vector of each. `noise` is a length, relative to a caption's own part."""
+        self.captions, self.image_mean, self.noise, self.seed = captions, image_mean, noise, seed
+        self._text_mean = captions.mean(axis=0)
+        self._spread = max(1 - image_mean @ image_mean, 0) ** 0.5  # Of unit vectors around their mean.
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, index])
+        if rng.random() < NO_PICTURE_SHARE:
+            return np.zeros_like(self.image_mean)
+        noise = self.noise * unit(rng.standard_normal(len(self.image_mean), dtype=np.float32))
+        return self.image_mean + self._spread * unit(unit(self.captions[index] - self._text_mean) + noise)
