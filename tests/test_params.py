@@ -1,5 +1,6 @@
 import pkgutil
 import re
+import runpy
 import sys
 import tomllib
 from pathlib import Path
@@ -30,9 +31,12 @@ def test_the_defaults_are_the_quick_profile():
     assert load_params(ROOT / "params/quick.yaml") == Params()
 
 
-def test_every_parameter_is_documented():
-    page = (ROOT / "docs/parameters.md").read_text(encoding="utf-8")
-    assert [name for name in Params.model_fields if f"`{name}`" not in page] == []
+def test_the_page_of_parameters_is_current():
+    assert [name for name, field in Params.model_fields.items() if not field.description] == []
+    script = runpy.run_path(str(ROOT / "scripts/parameter_table.py"))
+    page = script["PAGE"].read_text(encoding="utf-8")
+    assert page == script["with_tables"](page), "Run python scripts/parameter_table.py"
+    assert [name for name in Params.model_fields if f"\n| `{name}` |" not in page] == []
 
 
 def test_the_map_of_the_papers_names_code_that_exists():

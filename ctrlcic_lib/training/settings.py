@@ -1,4 +1,4 @@
-"""The parameters of training, in the groups that use them. docs/parameters.md describes each."""
+"""The parameters of training, in the groups that use them. Their docstrings become docs/parameters.md."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _NUMBER = r"\d*\.?\d+"
 
 
 class Checked(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
     def check(cls, values: Mapping[str, Any]) -> Self:
@@ -47,8 +47,12 @@ class Checked(BaseModel):
 
 class Common(Checked):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds sampling, training and the choice of highlights."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """`cpu`, `cuda` or `mps`; choose among GPUs with `CUDA_VISIBLE_DEVICES`. A missing device is an error. Only `cpu`
+    has been run."""
     report_to: list[Name] = ["tensorboard"]
+    """Trainer's loggers, such as `wandb`, or `none`. TensorBoard's files go to `logs/`."""
 
     @field_validator("report_to", mode="before")
     @classmethod
@@ -61,37 +65,59 @@ class Schedule(Common):
     """What the training loop needs."""
 
     precision: Literal["fp32", "bf16"] = "fp32"
+    """Or `bf16`, for training. T5 overflows in fp16, which is refused."""
     learning_rate: Annotated[float, Field(gt=0)] = 3e-4
+    """AdamW's, with linear decay to zero."""
     warmup_steps: Annotated[int, Field(ge=0)] = 0
+    """Steps before that rate is reached."""
     dropout: bool = False
+    """The backbone's own dropout. One short pass does not overfit, and is faster without it."""
     epochs: Count = 1
+    """Passes over each corpus."""
     max_steps: Count | None = None
+    """In place of `epochs`. A T5 model that goes on from earlier weights stops at whichever is less."""
     checkpoint_steps: Count = 50
+    """An interrupted training goes on from its last checkpoint."""
 
 
 class AdapterSettings(Schedule):
     start_from_shipped: bool = True
+    """Go on from the shipped adapter where method, backbone and rank match. `model.json` records whether it did."""
     context_tokens: Annotated[int, Field(ge=32)] = 128
+    """The length of a captioner's input, and how much of a section is scored."""
     caption_tokens: Annotated[int, Field(ge=4)] = 48
+    """The longest caption, in training and in use."""
     lora_rank: Annotated[int, Field(ge=0)] = 16
+    """0 fine-tunes every weight of a T5 model. The shipped `p_ctrl_vlm` has rank 8."""
     batch_size: Count = 8
+    """For the captioners."""
 
 
 class ImageSettings(Common):
     image_encoder: Annotated[str, Field(pattern=r"^(open_clip|timm|transformers):.+")] = (
         "transformers:facebook/dinov2-small"
     )
+    """`transformers:NAME`, `timm:NAME`, `open_clip:ARCHITECTURE/TAG` or `open_clip:local-dir:FOLDER`."""
 
 
 class ControllerSettings(AdapterSettings, ImageSettings):
     backbone: Name = "google/flan-t5-small"
+    """A T5 (Flan-T5 included), LongT5 or mT5 model."""
     scorer: Name = "google-t5/t5-small"
+    """The frozen T5-family encoder, or a registered scorer such as `word_overlap`."""
     theta: float | str = "q0.89"
+    """A cosine, such as `0.3`, or a quantile of the training corpus's token scores."""
     max_highlight_words: Count = 40
+    """The cap on a word highlight."""
     alpha: float | str = "2sd"
+    """What `r_ctrl` adds to a highlighted token's weight: a number, such as `0.1`, or standard deviations of the
+    weights."""
     boost: Annotated[float, Field(gt=0)] = 1.5
+    """What `r_ctrl_boost` adds to a highlighted token's weight."""
     predictor_batch_size: Count = 8
+    """For R-Ctrl's weight predictor."""
     predictor_max_steps: Count | None = None
+    """The same, for the predictor."""
 
     @field_validator("theta")
     @classmethod
@@ -114,19 +140,30 @@ class ControllerSettings(AdapterSettings, ImageSettings):
 
 class VisionLanguageSettings(AdapterSettings):
     vlm_backbone: Name = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    """For `p_ctrl_vlm`, `zero_shot` and `text_only`."""
 
 
 class WriterSettings(AdapterSettings):
     writer_backbone: Name = "google/flan-t5-base"
+    """For `writer`."""
     written_captions: Name | None = None
+    """A [file of captions](ready-model.md#teaching-it-a-house-style) for `writer` to learn from."""
 
 
 class CompleterSettings(ImageSettings):
     precomputed_features: Name | None = None
+    """A [bigfile folder](data.md) of image vectors by example id. The model then knows only those ids."""
     completer_width: Count = 96
+    """Of the embeddings and the LSTM states."""
     completer_epochs: Count = 90
+    """The default suits a few dozen captions."""
     completer_batch_size: Count = 16
+    """Captions in a step."""
     completer_learning_rate: Annotated[float, Field(gt=0)] = 0.01
+    """Adam's, with linear decay to zero."""
     completer_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """The dropout rate."""
     min_word_count: Count = 1
+    """Rarer words become `<unk>`. Every character is kept."""
     attention_only: bool = False
+    """ABD-Cap's equation 4 exactly as printed."""

@@ -39,52 +39,93 @@ class ReaderOptions(Checked):
 
 
 class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, CompleterSettings):
-    """docs/parameters.md describes each field."""
+    """After a change to a field or its docstring, run scripts/parameter_table.py."""
 
     run_dir: Name = "runs/quick"
+    """The [run folder](runs.md). `ctrlcic run` uses `--out`, else this, else `runs/<params name>`."""
     stages: list[Name] = []
+    """The notebooks for `ctrlcic run`, named without the number, such as `training`. None means all but `benchmarks`
+    and `your_own_method`."""
     plugins: list[Name] = []
+    """Python files that [register your own](own-methods.md#plugins) methods, scorers, metrics and systems."""
     processes: Count = 1
+    """[Workers](cluster.md) on each machine, one for each GPU."""
     machines: Count = 1
+    """The machines of a Slurm job."""
 
     corpus: Name = "sample"
+    """A path or pattern in any [format](data.md), `sample`, `sample-zh` or `wikipedia`."""
     second_corpus: Name | None = None
+    """Each model goes on training on this corpus."""
     test_corpus: Name | None = None
+    """The corpus to score on, if not `corpus`."""
     reader_options: ReaderOptions = ReaderOptions()
+    """`read_corpus`'s keyword arguments for `corpus`, such as `{columns: {captions: legend}, strict: true}`."""
     train_examples: Count | None = None
+    """The size of a seeded sample, or none for all. Examples with no caption are not trained on."""
     second_examples: Count | None = None
+    """As `train_examples`, for `second_corpus`."""
     test_examples: Count | None = None
+    """As `train_examples`, for the test split."""
     test_split: Literal["val", "test"] = "test"
+    """Use `val` while you tune."""
 
     wikipedia_titles: list[Name] = []
+    """Pages of the corpus `wikipedia`."""
     wikipedia_category: Name | None = None
+    """A category whose pages join them."""
     wikipedia_pages: Count = 100
+    """The most pages taken from the category."""
     wikipedia_api: Name = "https://en.wikipedia.org/w/api.php"
+    """The `api.php` of any MediaWiki site."""
     download_images: bool = False
+    """[Fetch](downloads.md) each record's `image_url`."""
     contact: Name | None = None
+    """An email address or web page, sent with every download. Downloads need it."""
 
     methods: list[Name] = ["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost"]
+    """Any of the [methods](methods.md), or a registered controller."""
 
     pretrained: list[Name] = ["ready"]
+    """Systems that need no training: `ready`, `zero_shot`, `text_only`, `remote`, `remote_described`, a shipped or
+    registered name, a model folder or a file of captions."""
     metrics: list[Name] = []
+    """More [metrics](metrics.md) for the tables, by their registered names."""
     sets_per_example: Count = 5
+    """Captions for each example with one highlight."""
     pairs_per_example: Annotated[int, Field(ge=0)] = 2
+    """And with two."""
     ablations: bool = False
+    """Also score `p_ctrl_phrase` without guidance, and `r_ctrl_boost` with a constant boost."""
     clip_model: Name | None = DEFAULT_CLIP
+    """The open_clip model of the CLIP scores, or none."""
 
     judge: Name | None = None
+    """The [judge](judge.md): a model at `api_url`, `local` for `vlm_backbone`, or `local:BACKBONE`."""
     judge_examples: Count = 50
+    """The size of the seeded sample that the judge and the raters see."""
     judge_both_orders: bool = True
+    """False shows each pair once, in a seeded order."""
     highlight_model: Name | None = None
+    """A model at `api_url` that selects the test highlights."""
     remote_model: Name | None = None
+    """The model behind `remote` and `remote_described`."""
     api_url: Name | None = None
+    """An OpenAI-compatible server, such as `http://localhost:11434/v1`."""
     api_concurrency: Count = 4
+    """Requests at once."""
     api_retries: Annotated[int, Field(ge=0)] = 4
+    """Further tries after a passing error."""
     api_max_requests: Annotated[int, Field(ge=0)] = 2000
+    """The cap for one pass through the notebook. 0 uses cached replies only."""
     api_max_tokens: Count | None = 2048
+    """The longest reply, or none for a model that refuses a limit."""
     api_temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.0
+    """None for a model that refuses one."""
 
     completer_corpus: Name | None = None
+    """The corpus to train and score the completers on, if not `corpus`. `train_examples`, `test_examples`,
+    `test_split` and `image_encoder` apply to it."""
     completers: list[Name] = [
         "show_and_tell_word",
         "show_and_tell_char",
@@ -92,23 +133,38 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
         "abd_cap_word",
         "abd_cap_word_infill",
     ]
+    """Any of the [completers](completion.md#the-models)."""
     validation_examples: Count | None = None
+    """The size of the seeded sample that chooses the best epoch, or none for all."""
 
     annotations: Name | None = None
+    """The [log](annotation.md), if not `annotations.sqlite` in the run folder. Notebook 06 replays it."""
     annotation_corpus: Name | None = None
+    """A folder of images, or any corpus, to annotate whole. None means the completers' test split."""
     annotator: Name = "anonymous"
+    """The name that captions and ratings are saved under."""
 
     benchmark_repeats: Count = 5
+    """Examples, or training batches, timed for each line."""
     benchmark_examples: Count = 50
+    """The smaller corpus of the growth table."""
 
     model: Name = "ready"
+    """What notebooks 00 and 08 pass to `load_captioner`."""
     image: Name | None = None
+    """Your own picture."""
     text: str | None = None
+    """Its article."""
     title: str = ""
+    """That article's title."""
     example_id: Name | None = None
+    """An example of the sample (00) or of the test set (05), if not the first."""
     highlights: list[Name | tuple[int, int]] = []
+    """Phrases or `[start, end]` spans. None means two of the example's."""
     left: str | None = None
+    """The text before the completer's caret. None means part of the title."""
     right: str = ""
+    """The text after it."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """CPU time and peak memory of reading a corpus, and of reading ten copies of it.
 
-    python docs/measure_reading.py CORPUS
+    python scripts/measure_reading.py CORPUS
 
 Each read has a process of its own. It needs the `resource` module, which Windows lacks.
 """

@@ -1,4 +1,4 @@
-"""Times a few steps of params/paper.yaml at full model size: python docs/measure_paper.py CORPUS
+"""Times a few steps of params/paper.yaml at full model size: python scripts/measure_paper.py CORPUS
 
 LongT5 and CLIP get random weights of the published shapes, which cost the same. CORPUS needs images.
 """

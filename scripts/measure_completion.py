@@ -1,4 +1,4 @@
-"""Prints the completion table of docs/results.md: python docs/measure_completion.py CORPUS"""
+"""Prints the completion table of docs/results.md: python scripts/measure_completion.py CORPUS"""
 
 import argparse
 

@@ -1,6 +1,6 @@
 """Copies a trained model into the package at half precision, and prints the scores for its card.
 
-python docs/ship_weights.py runs/laptop/first_stage/p_ctrl_phrase --score-on CORPUS
+python scripts/ship_weights.py runs/laptop/first_stage/p_ctrl_phrase --score-on CORPUS
 """
 
 import argparse

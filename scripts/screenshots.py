@@ -1,4 +1,4 @@
-"""Take the docs' screenshots in JupyterLab: `.venv/bin/python docs/screenshots.py`. Needs chromium."""
+"""Take the docs' screenshots in JupyterLab: `.venv/bin/python scripts/screenshots.py`. Needs chromium."""
 
 import argparse
 import sys
