@@ -3,7 +3,7 @@
 run_dir: runs/icap-chinese
 stages: [caption_completion, annotation_study]
 corpus: flickr8k/zh.jsonl.gz
-image_encoder: transformers:facebook/dinov2-small
+image_encoder: open_clip:ViT-B-32-quickgelu/openai
 validation_examples: 400
 
 completers:

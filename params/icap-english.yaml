@@ -3,7 +3,7 @@
 run_dir: runs/icap-english
 stages: [caption_completion, annotation_study]
 corpus: flickr8k/en.jsonl.gz
-image_encoder: transformers:facebook/dinov2-small
+image_encoder: open_clip:ViT-B-32-quickgelu/openai
 validation_examples: 400
 
 completers: [show_and_tell_word, show_and_tell_backward_word, abd_cap_word, abd_cap_word_infill]

@@ -5,6 +5,7 @@ run_dir: runs/icap-paper
 stages: [caption_completion]
 corpus: coco-cn-version1805v1.1/imageid.*[nd]-caption.txt
 reader_options: {images: false}
+max_references: 5  # A test picture has five translated captions, which are read after its written one.
 precomputed_features: coco-cn/FeatureData/pyresnext-101_rbps13k,flatten0_output,osl2
 
 completers:

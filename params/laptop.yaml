@@ -18,7 +18,7 @@ learning_rate: 2.0e-3
 warmup_steps: 15
 predictor_max_steps: 80
 
-image_encoder: transformers:facebook/dinov2-small
+image_encoder: open_clip:ViT-B-32-quickgelu/openai
 clip_model: ViT-B-32-quickgelu/openai
 pretrained: []
 pairs_per_example: 5

@@ -16,10 +16,14 @@ backbone: google/long-t5-tglobal-base
 start_from_shipped: false
 context_tokens: 512
 caption_tokens: 128
+whole_titles: true
 lora_rank: 0
 dropout: true
 learning_rate: 5.0e-5
 batch_size: 12
+batch_by_length: false
+gradient_accumulation: 4  # The batch stays at twelve. With memory to spare, 1 is faster.
+gradient_checkpointing: true
 max_steps: 3000000
 predictor_batch_size: 20
 predictor_max_steps: 1000000

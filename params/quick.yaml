@@ -1,6 +1,6 @@
 # Both methods on the bundled sample: no data to fetch, 10 to 15 minutes on two cores.
 corpus: sample
-image_encoder: transformers:facebook/dinov2-small
+image_encoder: open_clip:ViT-B-32-quickgelu/openai
 
 scorer: google-t5/t5-small
 theta: q0.89

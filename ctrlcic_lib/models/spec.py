@@ -1,5 +1,6 @@
 """A model folder: model.json, and the trained weights that go on top of a public backbone."""
 
+import json
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +14,11 @@ WEIGHTS, PREDICTOR_WEIGHTS = "weights.safetensors", "predictor.safetensors"
 
 def weights_digest(folder: Path) -> str:
     return digest(file.read_bytes() for file in sorted(folder.glob("*.safetensors")))
+
+
+def released_key(name: str, use: str) -> str | None:
+    """How an earlier release's cache keys knew a shipped model. Newer weights outdate nothing that a user stored."""
+    return json.loads((SHIPPED / "released_keys.json").read_bytes()).get(name, {}).get(use)
 
 
 @dataclass(frozen=True)

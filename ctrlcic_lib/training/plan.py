@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
 from ctrlcic_lib.models.method import Method
-from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, weights_digest
+from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, released_key, weights_digest
 
 if TYPE_CHECKING:
     from ctrlcic_lib.training.preparation import Prepared
@@ -51,7 +51,9 @@ class Plan:
     def start_key(self) -> Any:
         if isinstance(self.start, Plan):
             return self.start.result
-        return weights_digest(self.start_folder) if self.start_folder else ""
+        if (folder := self.start_folder) is None:
+            return ""
+        return (folder.parent == SHIPPED and released_key(folder.name, "start")) or weights_digest(folder)
 
     @cached_property
     def result(self) -> Cached:

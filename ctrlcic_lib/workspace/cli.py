@@ -14,6 +14,7 @@ from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.plugins import load_plugins
+from ctrlcic_lib.workspace.run import Run
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -42,7 +43,10 @@ def load_params(path: Path, overrides: Sequence[Sequence[str]] = (), out: Path |
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of `name: value`, as params/quick.yaml does.")
     values = {"run_dir": f"runs/{path.stem}"} | values | {name: value for name, value in overrides}
-    return check_params(values | ({"run_dir": str(out.absolute())} if out else {}))
+    params = check_params(values := values | ({"run_dir": str(out.absolute())} if out else {}))
+    # A run keeps the encoder that was the default when it began.
+    stored = Run(params).manifest.get("parameters", {})
+    return check_params({"image_encoder": stored.get("image_encoder", params.image_encoder)} | values)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,6 +1,7 @@
 """iCap's stage I for a run: captions, suggestions for edits, and the typist's savings, in completion.json."""
 
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -37,7 +38,8 @@ from ctrlcic_lib.workspace.sources import log_path, with_located_files
 class CompletionScorer:
     def __init__(self, run: Run) -> None:
         self.run, self.data = run, training.completer_data(run, "completer_test")
-        self.examples = list(self.data.examples)
+        kept = run.params.max_references or 0
+        self.examples = [replace(one, captions=one.captions[-kept:]) for one in self.data.examples]
         self.methods = [method for method in COMPLETERS if method in run.params.completers]
         self.sentences = [one_line(example.captions[0]) for example in self.examples]
 
@@ -114,7 +116,8 @@ class CompletionScorer:
             if method in COMPLETERS
             else run.examples("completer_train").text_digest
         )
-        inputs = system, source, run.params.seed, version("ctrlcic"), self._data_digest
+        inputs: tuple[Any, ...] = system, source, run.params.seed, version("ctrlcic"), self._data_digest
+        inputs += tuple(run.params.deciding("max_references").values())
         if (result := Cached(run.folder / "completions" / system, *inputs, root=run.folder)).is_due:
             scenes = [] if system == AS_TYPED else self.scenes(system)
             scores, outputs = score_completer(

@@ -17,6 +17,7 @@ from nbconvert import HTMLExporter
 from ctrlcic_lib.core.cache import FORCE_VARIABLE
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.training.settings import LESS_MEMORY
 from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.report import assemble
 from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
@@ -115,7 +116,7 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kern
         ) from None
     except DeadKernelError:
         raise StageFailed(
-            f"The kernel died in {notebook.name}; it may have run out of memory. {kept}"
+            f"The kernel died in {notebook.name}; it may have run out of memory. {LESS_MEMORY * ('training' in notebook.name)} {kept}"
         ) from None
     # papermill takes sys.exit(0) for success.
     if any(cell.cell_type == "code" and cell.source and not cell.execution_count for cell in result.cells):

@@ -33,7 +33,7 @@ from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.catalogue import Ablation
 from ctrlcic_lib.models.loading import load_captioner, model_folder
 from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
-from ctrlcic_lib.models.spec import SHIPPED, ModelSpec, weights_digest
+from ctrlcic_lib.models.spec import ModelSpec, released_key, weights_digest
 from ctrlcic_lib.models.trivial import TRIVIAL
 from ctrlcic_lib.models.vlm.method import VLM
 from ctrlcic_lib.workspace.comparison import VALUES
@@ -116,11 +116,11 @@ def predict_system(run: Run, system: str) -> None:
 
 
 def saved_predictions(run: Run) -> list[Prediction]:
-    """A folder from an earlier release holds fewer trivial rows, and the captions of the ready model of its day."""
+    """A folder from an earlier release holds fewer trivial rows, and the captions of the shipped models of its day."""
     predictions = []
     for system in systems(run):
         result = _result(run, system)
-        if system == "ready" and (earlier := _result(run, system, weights_digest(SHIPPED / VLM))).is_current:
+        if (key := released_key(system, "predictions")) and (earlier := _result(run, system, key)).is_current:
             result = earlier
         if system not in TRIVIAL or result.folder.exists():
             predictions += read_predictions(

@@ -19,12 +19,15 @@ from ctrlcic_lib.models.ready.candidates import Candidate, candidates
 LEAST_COUNT = 25  # Of a feature, for it to get a weight.
 PENALTY = 2.0
 # The classes that CLIP chooses among, for a picture that the article does not name.
-KINDS = """A map, A chart, A diagram, A portrait, A logo, A stamp, A building, A flag, A coat of arms, A poster, A painting,
-A drawing, An engraving, A statue, A monument, A sign, A plaque, A manuscript, A newspaper page, A book cover, A coin, A banknote,
-A screenshot, A satellite image, An aerial view, A micrograph, A group photo, A crowd, A concert, A ceremony, A match, A street,
-A house, A church, A temple, A castle, A tower, A ruin, A bridge, A road, A station, A stadium, A factory, A harbour, A skyline,
-A village, A landscape, A mountain, A lake, A river, A beach, A park, An interior, A ship, A submarine, An aircraft, A train,
-A bus, A car, A machine, A dish, A bird, A plant, A fossil, A soldier, A dress, A vase, A relief, A grave"""
+KINDS = """
+A map, A chart, A diagram, A portrait, A logo, A stamp, A building, A flag, A coat of arms, A poster, A painting, A
+drawing, An engraving, A statue, A monument, A sign, A plaque, A manuscript, A newspaper page, A book cover, A
+coin, A banknote, A screenshot, A satellite image, An aerial view, A micrograph, A group photo, A crowd, A concert,
+A ceremony, A match, A street, A house, A church, A temple, A castle, A tower, A ruin, A bridge, A road, A station,
+A stadium, A factory, A harbour, A skyline, A village, A landscape, A mountain, A lake, A river, A beach, A park,
+An interior, A ship, A submarine, An aircraft, A train, A bus, A car, A machine, A dish, A bird, A plant, A fossil,
+A soldier, A dress, A vase, A relief, A grave
+"""
 
 
 @dataclass

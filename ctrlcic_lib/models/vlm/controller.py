@@ -84,7 +84,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
             for row, scene in enumerate(scenes)
         ]
         found, proposals = search(self.after_article([Request(scene) for scene in scenes]), goals), []
-        for scene, hypotheses in zip(scenes, found, strict=True):
+        for hypotheses in found:
             readings: dict[str, Reading] = {}
             for hypothesis in hypotheses:
                 caption = one_line(hypothesis.text)
