@@ -6,7 +6,7 @@
 run_dir: runs/laptop
 stages: [data, relevance_scoring, training, evaluation, qualitative_analysis]
 corpus: examples.jsonl
-train_examples: 3200
+train_examples: 8000
 second_examples: 240
 test_examples: 200
 
@@ -19,6 +19,7 @@ warmup_steps: 15
 predictor_max_steps: 80
 
 image_encoder: open_clip:ViT-B-32-quickgelu/openai
+text_for_image: true
 clip_model: ViT-B-32-quickgelu/openai
 pretrained: []
 pairs_per_example: 5

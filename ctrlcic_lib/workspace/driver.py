@@ -115,8 +115,9 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kern
             f"{notebook.name} stopped at cell [{error.exec_count}]: {error.ename}: {error.evalue}\n{kept}"
         ) from None
     except DeadKernelError:
+        advice = f" {LESS_MEMORY}" * ("training" in notebook.name)
         raise StageFailed(
-            f"The kernel died in {notebook.name}; it may have run out of memory. {LESS_MEMORY * ('training' in notebook.name)} {kept}"
+            f"The kernel died in {notebook.name}; it may have run out of memory.{advice} {kept}"
         ) from None
     # papermill takes sys.exit(0) for success.
     if any(cell.cell_type == "code" and cell.source and not cell.execution_count for cell in result.cells):

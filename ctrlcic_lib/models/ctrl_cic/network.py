@@ -14,6 +14,8 @@ from ctrlcic_lib.models.ctrl_cic.layout import IMAGE_POSITION
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.trainable import Trainable, add_lora
 
+RIDGE = 9.0  # As if the vectors had noise of three times their length, which is about what a picture adds.
+
 
 def load_backbone(spec: ModelSpec) -> Any:
     from transformers import AutoModelForSeq2SeqLM
@@ -45,7 +47,7 @@ class CentredProjection(nn.Linear):
     def prime(self, images: Tensor, words: Tensor) -> None:
         """Start as the ridge regression of the captions' word embeddings, which a frozen encoder can already read."""
         inputs, targets = self.centred(images), normalize(words - words.mean(dim=0), dim=-1)
-        gram = inputs.T @ inputs + len(inputs) * torch.eye(self.in_features)
+        gram = inputs.T @ inputs + RIDGE * len(inputs) * torch.eye(self.in_features)
         weight = torch.linalg.solve(gram, inputs.T @ targets)
         self.weight.copy_(
             weight.T * words.norm(dim=1).mean() / (inputs @ weight).norm(dim=1).mean().clamp(min=1e-6)

@@ -66,9 +66,11 @@ class T5Recipes:
         scored[source.section] = np.isfinite(self.scores[index].over(source.section_spans))
         return self._source(source, index) | {"weights": self.true_weights(source, index), "scored": scored}
 
-    def image(self, index: int) -> np.ndarray | None:
+    def image(self, index: int, clean: bool = False) -> np.ndarray | None:
         real = None if self.data.features is None else self.data.features[self.data.pairs[index][0]]
-        return self.stand_ins[index] if self.stand_ins and (real is None or not real.any()) else real
+        return (
+            self.stand_ins.of(index, clean) if self.stand_ins and (real is None or not real.any()) else real
+        )
 
     def _source(self, source: T5Input, index: int) -> Item:
         return {"tokens": source.tokens} | ({} if (image := self.image(index)) is None else {"image": image})

@@ -40,9 +40,9 @@ class StandIns:
         self._text_mean = captions.mean(axis=0)
         self._spread = max(1 - image_mean @ image_mean, 0) ** 0.5  # Of unit vectors around their mean.
 
-    def __getitem__(self, index: int) -> np.ndarray:
+    def of(self, index: int, clean: bool = False) -> np.ndarray:
         rng = np.random.default_rng([self.seed, index])
-        if rng.random() < NO_PICTURE_SHARE:
+        if rng.random() < NO_PICTURE_SHARE and not clean:
             return np.zeros_like(self.image_mean)
-        noise = self.noise * unit(rng.standard_normal(len(self.image_mean), dtype=np.float32))
+        noise = 0 if clean else self.noise * unit(rng.standard_normal(len(self.image_mean), dtype=np.float32))
         return self.image_mean + self._spread * unit(unit(self.captions[index] - self._text_mean) + noise)

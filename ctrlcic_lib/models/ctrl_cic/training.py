@@ -93,7 +93,10 @@ def _prime(network: Any, recipes: T5Recipes) -> None:
     ).weight.detach()
     count, vocabulary, images, words = len(recipes.data.pairs), recipes.layout.vocabulary, [], []
     for index in range(0, count, count // PRIMING_PAIRS + 1):
-        image, tokens = np.asarray(recipes.image(index)), vocabulary.encode(recipes.data.pair(index)[1])
+        image, tokens = (
+            np.asarray(recipes.image(index, clean=True)),
+            vocabulary.encode(recipes.data.pair(index)[1]),
+        )
         if image.any() and tokens:
             images.append(torch.tensor(image))
             words.append(table[tokens].sum(dim=0) / len(tokens) ** 0.5)

@@ -31,7 +31,6 @@ class Writer:
     """Every request has its subject by now. That is read, never written, so it stays exactly as given."""
 
     reranks = True  # Whether a beam that holds the highlights goes before a likelier one that does not.
-    link_words: int | None = None  # The words asked for beyond the subject and the highlights.
 
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
@@ -74,7 +73,7 @@ class Writer:
     def _decoder(self, requests: Sequence[Request]) -> T5Decoder:
         vocabulary, tokenizer = self.vocabulary, self.vocabulary.tokenizer
         prompts = (
-            prompt(one.scene.example, str(one.subject), one.spans, self._budget(one), vocabulary)
+            prompt(one.scene.example, str(one.subject), one.spans, one.max_words, vocabulary)
             for one in requests
         )
         rows = [[*vocabulary.encode(text), tokenizer.eos_token_id] for text in prompts]
@@ -89,12 +88,6 @@ class Writer:
         ]
         decoder.read(list(range(len(requests))), openings)
         return decoder
-
-    def _budget(self, request: Request) -> int | None:
-        if self.link_words is None or not request.spans:
-            return request.max_words
-        given = len(" ".join([str(request.subject), *request.phrases]).split())
-        return min(given + self.link_words + 2 * (len(request.phrases) - 1), request.max_words or 10**6)
 
     def _search(
         self, decoder: T5Decoder, goals: Sequence[Goal], requests: Sequence[Request]
