@@ -23,6 +23,7 @@ from ctrlcic_lib.models.ready.prompt import prompt
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 
 BEAMS = 3
+PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
 REQUESTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
 WILLING_END = math.log(0.15)  # A less likely end is one that the word limit has forced.
 
@@ -44,6 +45,7 @@ class Writer:
         return [captions for batch in batches for captions in self._write(batch)]
 
     def _write(self, requests: Sequence[Request]) -> list[list[str]]:
+        requests = list(map(_with_plain_limit, requests))
         decoder, unknown = self._decoder(requests), frozenset({self.vocabulary.unknown or 0})
         goals = [
             Goal(
@@ -118,7 +120,11 @@ class Writer:
             captions.sort(
                 key=lambda caption: sum(not mentions(caption, phrase) for phrase in request.phrases)
             )
-        return captions[: request.k] or [bare_caption(request, request.required)]
+        if captions:
+            return captions[: request.k]
+        # Where the limit left no room for a sentence, the highlights may still fit.
+        has_room = request.max_words and _fits(" ".join([str(request.subject), *request.phrases]), request)
+        return [bare_caption(request, request.phrases if has_room else request.required)]
 
 
 def bare_caption(request: Request, phrases: Sequence[str]) -> str:
@@ -130,6 +136,14 @@ def bare_caption(request: Request, phrases: Sequence[str]) -> str:
             f"max_words is {request.max_words}, but {caption!r} is longer already. Allow more words."
         )
     return caption
+
+
+def _with_plain_limit(request: Request) -> Request:
+    """With no highlight to relate, a longer caption only adds a clause, which is often wrong."""
+    if request.spans:
+        return request
+    limit = len(str(request.subject).split()) + PLAIN_WORDS
+    return replace(request, max_words=min(limit, request.max_words or limit))
 
 
 def _caption(request: Request, rest: str) -> str:
