@@ -6,9 +6,11 @@ import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.ctrl_cic import training as t5
+from ctrlcic_lib.models.ctrl_cic.layout import T5Layout
+from ctrlcic_lib.models.ctrl_cic.p_ctrl import PCtrl
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.training import loop
-from ctrlcic_lib.training.data import collate
+from ctrlcic_lib.training.data import Batches, collate
 from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.run import Run
 
@@ -126,3 +128,37 @@ def test_bf16_training_saves_finite_fp32_weights(prepared_run):
 def test_a_broken_loss_stops_training(prepared_run):
     with pytest.raises(cc.InputError, match="Lower learning_rate"):
         training.train_method(prepared_run(learning_rate=1e30, max_steps=6, lora_rank=0), "cic")
+
+
+@pytest.mark.parametrize("method", ["p_ctrl", "r_ctrl"])
+def test_accumulation_and_checkpointing_change_no_loss(prepared_run, method):
+    def losses(**changes):
+        run = prepared_run(max_steps=4, predictor_max_steps=2, batch_size=5, learning_rate=1e-3, **changes)
+        return [loss for _, loss in ModelSpec.load(training.train_method(run, method)).training["losses"]]
+
+    assert losses(gradient_accumulation=3, gradient_checkpointing=True) == pytest.approx(losses(), abs=2e-3)
+
+
+def test_running_out_of_memory_names_the_parameter(prepared_run, monkeypatch):
+    monkeypatch.setattr(t5.T5Network, "forward", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(cc.InputError, match="Raise gradient_accumulation"):
+        training.train_method(prepared_run(), "cic")
+
+
+def test_each_epoch_mixes_its_batches_anew():
+    batches = Batches(lambda index: index, [index % 7 for index in range(203)], 4, 0, collate=frozenset)
+    first, second = ({batches.of_epoch(epoch, row) for row in range(len(batches))} for epoch in (0, 1))
+    assert len(first & second) < 3 and set().union(*first) == set().union(*second) == set(range(203))
+    assert sum(len({index % 7 for index in batch}) == 1 for batch in second) > len(batches) / 2
+
+
+def test_forty_words_fit_in_a_prompt_and_titles_can_stay_whole(tiny_run, monkeypatch):
+    recipes = training.recipes_for(training.training_data(tiny_run), tiny_run.params)
+    monkeypatch.setattr(PCtrl, "prefix", lambda *_: "\n".join(["the"] * 40))
+    assert recipes.captioner_item("p_ctrl", 0)["labels"].count(recipes.layout.separator) == 39
+    example, vocabulary = cc.Example(page_title="the " * 30, section_text="the"), recipes.layout.vocabulary
+    [word] = vocabulary.encode("the")
+    assert [T5Layout(vocabulary, 96, whole).read(example).tokens.count(word) for whole in (False, True)] == [
+        20,
+        31,
+    ]
