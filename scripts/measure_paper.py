@@ -17,6 +17,7 @@ from safetensors.torch import save_file
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.data.export import write_corpus
+from ctrlcic_lib.data.features import encode_examples
 from ctrlcic_lib.training import loop
 from ctrlcic_lib.workspace import training
 from ctrlcic_lib.workspace.cli import load_params
@@ -84,11 +85,11 @@ def main() -> None:
             "batch_size": str(count),
         }
         run, steps = Run(load_params(PROFILE, list(changes.items()), folder / "run")), time_steps()
-        training.encode_examples(batch[:1], run.params.image_encoder, run.device)  # Loads the model.
-        scorer = training.load_scorer(run)
+        encode_examples(batch[:1], run.params.image_encoder, run.device)  # Loads the model.
+        run.scorer = training.load_scorer(run)
         for stage, work in (
             ("features", lambda: training.features_of(run, "train")),
-            ("scores", lambda: training.scores_of(run, "train", scorer)),
+            ("scores", lambda: training.scores_of(run, "train")),
         ):
             start = time.perf_counter()
             work()
@@ -97,7 +98,7 @@ def main() -> None:
                 1000 * megabytes(run.folder / stage) / count,
             )
             print(f"{stage}: {seconds:.1f} s and {size:.1f} kB an example")
-        scorer = None
+        run.scorer = run.params.scorer  # Frees the model.
         size = megabytes(training.train_method(run, "p_ctrl"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"steps of {count}: {[round(s) for s in steps]} s; model {size:.0f} MB; peak {peak:.1f} GB")
