@@ -66,7 +66,8 @@ def test_any_subject_opens_the_caption_as_given(writer, subject):
 
 def test_a_word_limit_never_cuts_a_caption_off(writer):
     scene = writer.prepare(cc.Example(section_text="castle engine garden anchor"))
-    assert scene.caption(["engine"], subject="A", max_words=2) == "A"  # Not "A photo".
+    assert scene.caption(["engine"], subject="A", max_words=2) == "A, engine"  # Not "A photo".
+    assert scene.caption(["engine"], subject="A", max_words=1) == "A"
     assert scene.caption(["engine"], subject="A", max_words=2, require=True) == "A, engine"
     with pytest.raises(cc.InputError, match="Allow more words"):
         scene.caption(subject="Three words long", max_words=2)
@@ -97,9 +98,8 @@ def test_candidates_come_once_each_with_the_articles_own_determiner():
 def test_the_prior_learns_what_captions_name(tmp_path):
     Prior.fit([replace(LAKE, captions=["A stone tower in 1990"])] * 30).save(tmp_path / "prior.json")
     prior = Prior.load(tmp_path / "prior.json")
-    assert max(candidates(LAKE), key=prior.logit).subject == "A stone tower" and list(prior.kinds) == [
-        "A tower"
-    ]
+    assert max(candidates(LAKE), key=prior.logit).subject == "A stone tower"
+    assert max(prior.kinds, key=prior.kinds.get) == "A tower"
 
 
 @pytest.mark.parametrize(

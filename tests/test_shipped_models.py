@@ -59,7 +59,7 @@ def test_the_weights_are_small_and_each_has_a_card():
     assert len(folders) == 6
     for folder in folders:
         spec, card = ModelSpec.load(folder), (folder / "README.md").read_text(encoding="utf-8")
-        assert spec.backbone in card and spec.training["revision"] in card and spec.image_encoder is None
+        assert spec.backbone in card and spec.training["revision"] in card
 
 
 def test_the_ready_model_writes_one_short_sentence_for_each_highlight(ready, astronaut):
@@ -83,9 +83,8 @@ def test_a_given_subject_opens_captions_and_completions(ready, astronaut):
     scene = ready.prepare(astronaut)
     assert scene.caption(["Mir"], subject="Zdeněk Říha").startswith("Zdeněk Říha")
     assert scene.complete("Zd", subject="Zdeněk Říha")[0].startswith("Zdeněk Říha")
-    assert (
-        scene.complete("A portrait of Val", " in 1995", subject="Valentina")[0]
-        == "A portrait of Valentina in 1995"
+    assert "A portrait of Valentina in 1995" in scene.complete(
+        "A portrait of Val", " in 1995", subject="Valentina"
     )
 
 

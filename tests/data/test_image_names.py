@@ -1,6 +1,7 @@
 """Names of pictures that another machine wrote."""
 
 import os
+import shutil
 import unicodedata
 from pathlib import Path
 
@@ -59,5 +60,8 @@ def test_what_named_the_sample_in_scikit_image_still_has_its_pictures(write, tmp
     assert sample.fingerprint == "43c66d303fd26fddf05e2d82302cfeaf4b3d75dc6c4f8466b77a264ba43ea789"
     assert read_corpus(write("c.jsonl", [{"image": old}]))[0].image == sample[0].image
     log = StudyLog(tmp_path / "log.sqlite")
+    (tmp_path / old).parent.mkdir(parents=True)
+    shutil.copy(sample[0].image, tmp_path / old)
     log.begin("someone", Example(tmp_path / old, id="1"), None)
+    shutil.rmtree(tmp_path / "venv")
     assert log.example("1").image == sample[0].image

@@ -19,6 +19,7 @@ from ctrlcic_lib.models.ready.prior import Prior
 
 SHORTLIST, KINDS_KEPT, SHARE_WEIGHT = 16, 3, 0.3
 CLIP_TOKENS = 16  # Of CLIP's 77. The weights were fitted on subjects cut to this.
+GENERAL = ("kind", "description")  # The sources that come from the picture alone.
 Evidence = dict[Candidate, dict[str, float]]
 
 
@@ -62,8 +63,10 @@ class SubjectModel:
         found = {one: found[one] for one in {one.subject: one for one in reversed(found)}.values()}
 
         cosines = 100 * (self._embed([one.subject for one in found]) @ picture).cpu().numpy()
+        general = max([kinds.max(), *cosines[[one.source in GENERAL for one in found]]])
         for features, cosine in zip(found.values(), cosines, strict=True):
-            features["clip"] = float(cosine - kinds.max())  # Some pictures are nearer to every text.
+            # A true name is seldom further from the picture than the best general words are.
+            features |= {"clip": float(cosine - general), "further": float(min(cosine - general, 0))}
         return found
 
     @cached_property

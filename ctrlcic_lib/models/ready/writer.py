@@ -25,7 +25,7 @@ from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 BEAMS = 3
 PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
 REQUESTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
-WILLING_END = math.log(0.15)  # A less likely end is one that the word limit has forced.
+WILLING = math.log(0.15)  # A less likely token is one that a rule has forced.
 
 
 class Writer:
@@ -94,19 +94,26 @@ class Writer:
     def _search(
         self, decoder: T5Decoder, goals: Sequence[Goal], requests: Sequence[Request]
     ) -> list[list[str]]:
-        """Only captions that the model itself chose to end."""
-        willing = set()
+        """Only captions whose last word and end the model itself chose, and not the word limit."""
+        unlikely: dict[tuple[int, tuple[int, ...]], Tensor] = {}
+        at_limit = set()
 
-        def watch(hypothesis: Hypothesis, logprobs: Tensor) -> None:
-            if logprobs[decoder.end] > WILLING_END:
-                willing.add((hypothesis.goal, (*hypothesis.tokens, decoder.end)))
+        def watch(one: Hypothesis, logprobs: Tensor) -> None:
+            request = requests[goals[one.goal].row]
+            unlikely[one.goal, one.tokens] = logprobs < WILLING
+            if not _fits(f"{request.subject}{one.text} more", request):
+                at_limit.add((one.goal, one.tokens))
+
+        def is_willing(one: Hypothesis) -> bool:
+            steps = [((one.goal, one.tokens[:place]), token) for place, token in enumerate(one.tokens)]
+            return one.tokens[-1:] == (decoder.end,) and not any(
+                unlikely[before][token]
+                for before, token in steps
+                if before in at_limit or token == decoder.end
+            )
 
         return [
-            [
-                _caption(requests[goal.row], one.text)
-                for one in hypotheses
-                if (one.goal, one.tokens) in willing
-            ]
+            [_caption(requests[goal.row], one.text) for one in hypotheses if is_willing(one)]
             for goal, hypotheses in zip(goals, search(decoder, goals, watch), strict=True)
         ]
 
