@@ -31,11 +31,11 @@ class Analysis:
             system: load(system) for system in ("r_ctrl", "r_ctrl_boost") if system in self.systems
         }
 
-    def by_highlight(self, count: int = 3) -> Html:
+    def by_highlight(self, count: int = 3, start: int = 0) -> Html:
         """Figure 4: one system, every highlight."""
         return show(
             caption_card(example, [_line(p) for p in self._of(example, self.featured) if p.setting != "two"])
-            for example in self.examples[:count]
+            for example in self.examples[start : start + count]
         )
 
     def by_system(self, count: int = 4) -> Html:

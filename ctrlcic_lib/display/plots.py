@@ -99,6 +99,24 @@ def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
     return figure
 
 
+def control_against_quality(
+    models: Mapping[str, Mapping[str, Any]], others: Mapping[str, Mapping[str, Any]], key: str, heading: str
+) -> Plot:
+    """Recall against the score `key`, with intervals. `others` need no model, and are hollow and grey."""
+    figure, axes = _axes(size=(6.4, 4 + 0.11 * (len(models) + len(others))))
+    for rows, is_model in ((models, True), (others, False)):
+        for place, (label, marker) in enumerate(zip(rows, cycle("osD^vP<>X"))):
+            x, y, colour = rows[label]["recall"], rows[label][key], f"C{place}" if is_model else "#444"
+            for score, draw, level in ((x, axes.hlines, y["value"]), (y, axes.vlines, x["value"])):
+                if "low" in score:
+                    draw(level, score["low"], score["high"], colour, alpha=0.25, linewidth=1)
+            face, [name] = colour if is_model else "none", _plain([label])
+            axes.plot(x["value"], y["value"], marker, color=colour, mfc=face, markersize=9, label=name)
+    axes.set(xlabel="Control: recall of the highlight", ylabel=f"Quality: {heading}", xlim=(-4, 104))
+    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
+    return figure
+
+
 def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> Plot:
     """A panel of bars for each of two or more columns of scores."""
     figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))

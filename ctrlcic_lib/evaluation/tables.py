@@ -1,32 +1,39 @@
 """The tables of a run, from its metrics, with the paper's figures beneath ours."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+import regex
 
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import render
 from ctrlcic_lib.evaluation.published import PUBLISHED, PUBLISHED_ON
 from ctrlcic_lib.evaluation.statistics import Score
+from ctrlcic_lib.models.trivial import TRIVIAL
 
 _SHAPE = {"words": "Words", "one_sentence": "One sentence %", "longest_copy": "Longest copy"}
-_CONTROL = {
+_MAIN = {
     "recall": "Recall",
+    "cider": "CIDEr",
+    "clip_score": "CLIPScore",
     "bare": "Bare %",
     "invented": "Invented %",
-    "cider": "CIDEr",
-    **_SHAPE,
+    "longest_copy": "Longest copy",
+    "words": "Words",
+}
+_FURTHER = {
+    "one_sentence": "One sentence %",
     "div1_paper": "Div-1 (paper)",
     "div2_paper": "Div-2 (paper)",
     "div1": "Div-1",
     "div2": "Div-2",
-    "clip_score": "CLIPScore",
     "clip_score_sent": "CLIPScore-Sent",
     "recall_required": "Recall with require",
 }
+_CONTROL = _MAIN | _FURTHER
 _REFERENCE = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "meteor": "METEOR"} | _SHAPE
 _COST = {"million_parameters": "Parameters (M)", "seconds": "Seconds", "relative_time": "Time, relative"}
 _SWAP = {
@@ -44,6 +51,11 @@ TABLES = {
     "plain_coco": ("Table 6 again, with COCO's variants", _REFERENCE, ("coco", "meteor")),
     "swap": ("With another example's image", _SWAP, ()),
 }
+# A column that is in neither, such as a length or a user's own metric, has no best value.
+_HIGHER_IS_BETTER = regex.compile(
+    r"recall|cider|clip_score(_sent)?|div\d(_paper)?|bleu\d|rouge_l|meteor|exact|keys|characters|CR|HR|IC|OQ"
+)
+_LOWER_IS_BETTER = regex.compile(r"bare|invented|seconds|oov|rank\d")
 
 
 @dataclass
@@ -53,6 +65,9 @@ class Table:
     published: pd.DataFrame = field(default_factory=pd.DataFrame)
     notes: list[str] = field(default_factory=list)
     published_on: str = ""
+    further: list[str] = field(default_factory=list)  # Headings of columns that are folded away.
+    arrows: dict[str, str] = field(default_factory=dict)  # By heading: which way is better.
+    best: set[tuple[str, str]] = field(default_factory=set)  # Row label and heading.
 
     def __repr__(self) -> str:
         return "\n".join([self.title, self.ours.to_string(), *self.notes])
@@ -71,9 +86,11 @@ def table(metrics: dict[str, Any], name: str) -> Table:
         own = (key for scores in systems.values() for key in scores or () if key not in known)
         columns = columns | {key: label_of(key, "metric") for key in own}
     notes = [metrics["variants"][key] for key in variants if key in metrics["variants"]]
-    return score_table(
-        title, {label: scores for label, scores in systems.items() if scores}, columns, notes, name
-    )
+    rows = {label: scores for label, scores in systems.items() if scores}
+    made = score_table(title, rows, columns, notes, name, unranked=[label_of(system) for system in TRIVIAL])
+    if name in ("one", "two"):
+        made.further = [heading for heading in _FURTHER.values() if heading in made.ours]
+    return made
 
 
 def score_table(
@@ -83,8 +100,12 @@ def score_table(
     notes: list[str],
     published: str = "",
     digits: int = 1,
+    unranked: Collection[str] = (),
 ) -> Table:
-    """`columns` holds a heading for each key of a row. `published` names the paper's figures to put beneath."""
+    """`columns` holds a heading for each key of a row. `published` names the paper's figures to put beneath.
+
+    The rows in `unranked` are never marked best: copying the highlight would win on recall.
+    """
     columns = {
         key: heading for key, heading in columns.items() if any(key in scores for scores in rows.values())
     }
@@ -106,7 +127,28 @@ def score_table(
         pd.DataFrame.from_dict(cells, "index", columns=list(columns.values())) for cells in (ours, theirs)
     )
     notes = notes if rows else ["No system in this run has these scores."]
-    return Table(title, own, paper, notes, PUBLISHED_ON.get(published, "WikiWeb2M"))
+    made = Table(title, own, paper, notes, PUBLISHED_ON.get(published, "WikiWeb2M"))
+    _mark_best(made, columns, unranked)
+    return made
+
+
+def _mark_best(table: Table, columns: Mapping[str, str], unranked: Collection[str]) -> None:
+    ranked = table.ours.drop(index=list(unranked), errors="ignore")
+    for place, (key, heading) in enumerate(columns.items()):
+        if (is_higher := _HIGHER_IS_BETTER.fullmatch(key)) or _LOWER_IS_BETTER.fullmatch(key):
+            table.arrows[heading] = "↑" if is_higher else "↓"
+            # As they are printed, so that values which look equal are marked alike.
+            cells = ranked.iloc[:, place].map(lambda cell: cell.partition(" [")[0])
+            values = pd.to_numeric(cells, errors="coerce")
+            if values.nunique() > 1:
+                best = values.max() if is_higher else values.min()
+                table.best |= {(label, heading) for label in values.index[values == best]}
+    if table.best:
+        among = " among the models" if len(ranked) < len(table.ours) else ""
+        table.notes = [
+            f"Bold is the best value{among}; where intervals overlap, that may be chance.",
+            *table.notes,
+        ]
 
 
 def format_score(score: Score | None, digits: int = 1) -> str:

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import regex
+
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.storage import write_text
-from ctrlcic_lib.display.markup import Html, render
+from ctrlcic_lib.display import plots
+from ctrlcic_lib.display.markup import Html, note, render
 from ctrlcic_lib.evaluation.tables import TABLES, table
+from ctrlcic_lib.models.trivial import TRIVIAL
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.sources import SAMPLES
 
@@ -16,6 +20,19 @@ if TYPE_CHECKING:
     from ctrlcic_lib.workspace.evaluation import Analysis
 
 SMALL_TEST_SET = 30
+_QUALITY = {
+    "cider": ("CIDEr", "how much of the reference caption's wording it shares"),
+    "clip_score": ("CLIPScore", "how well CLIP matches it to the picture"),
+}
+_NUMBERING = (
+    "Tables have the numbers that the Ctrl-CIC paper gives them, so that you can lay them side by side. Its table 3 "
+    "needs a judge and its table 5 needs people's ratings, so those come further down, if at all. An arrow points "
+    "towards better values."
+)
+_ICAP_NUMBERING = (
+    "Tables have the numbers that the iCap paper gives them. Its table 2 needs annotators, and belongs to the study. "
+    "An arrow points towards better values."
+)
 _GUARDS = (
     "Copying the highlight scores a recall of 100, so read recall beside its guards. A bare caption has no content "
     "word beyond the highlight and the page title. An invented one has a name or number found nowhere in the "
@@ -31,9 +48,14 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
 
     run, metrics = analysis.run, saved_metrics(analysis.run)
     sections: dict[str, Iterable[Any]] = {
-        "Scores": [_GUARDS, *(table(metrics, name) for name in TABLES)],
+        "One picture, several captions": [
+            f"Each highlight in the text has the colour of the caption written for it by {label_of(analysis.featured)}.",
+            analysis.by_highlight(1),
+        ],
+        "Control against quality": control_against_quality(metrics),
+        "Scores": [_NUMBERING, _GUARDS, *(table(metrics, name) for name in TABLES)],
         "The judge": [judge_report(saved_judgement(run))],
-        f"Captions by highlight: {label_of(analysis.featured)}": [analysis.by_highlight(5)],
+        f"Captions by highlight: {label_of(analysis.featured)}": [analysis.by_highlight(4, start=1)],
         "Captions by system": [analysis.by_system()],
         "With another picture": [analysis.swapped_images()],
         "Failures": [analysis.failures()],
@@ -46,12 +68,70 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
     )
 
 
+def control_against_quality(metrics: dict[str, Any]) -> list[Any]:
+    """A chart of the captions with one highlight, and what it shows."""
+
+    def having(key: str) -> dict[str, Any]:
+        return {
+            system: one
+            for system, scores in metrics["systems"].items()
+            if (one := scores.get("one")) and system != "reference"
+            if all(one.get(name, {}).get("value") is not None for name in ("recall", key))
+        }
+
+    key = next((key for key in _QUALITY if having(key)), None)
+    if key is None:
+        return [
+            note(
+                "The chart needs highlights, and either reference captions for several pictures or CLIP scores."
+            )
+        ]
+    (heading, meaning), rows = _QUALITY[key], having(key)
+    models = {label_of(system): one for system, one in rows.items() if system not in TRIVIAL}
+    others = {label_of(system): one for system, one in rows.items() if system in TRIVIAL}
+    reading = (
+        f"A good caption lies to the upper right. Recall is how often it holds the highlight, and {heading} is "
+        f"{meaning}. Hollow marks need no model, and lines are 95% intervals."
+    )
+    finding = [_leaders(models, others, key, heading)] if models else []
+    return [*finding, plots.control_against_quality(models, others, key, heading), reading]
+
+
+def _leaders(models: Mapping[str, Any], others: Mapping[str, Any], key: str, heading: str) -> str:
+    def point(scores: Mapping[str, Any]) -> tuple[float, float]:
+        return scores["recall"]["value"], scores[key]["value"]
+
+    def named(label: str, scores: Mapping[str, Any]) -> str:
+        recall, score = point(scores)
+        return f"“{label}”, at recall {recall:.0f} and {heading} {score:.0f}"
+
+    control = max(models, key=lambda label: point(models[label]))
+    quality = max(models, key=lambda label: point(models[label])[::-1])
+    if control == quality:
+        found = f"No model here does better on either than {named(control, models[control])}."
+    else:
+        found = (
+            f"Of the models, control is highest for {named(control, models[control])}, and quality for "
+            f"{named(quality, models[quality])}."
+        )
+    # A row that needs no model may well win, and the reader should hear that first from us.
+    recall, score = point(models[control])
+    rivals = [label for label, one in others.items() if point(one)[0] >= recall and point(one)[1] >= score]
+    if rivals:
+        rival = max(rivals, key=lambda label: point(others[label])[1])
+        found += (
+            f" With no model, {named(rival, others[rival])}, does at least as well as “{control}” on both: "
+            "these two scores alone do not prove a caption good."
+        )
+    return found
+
+
 def write_completion_report(run: Run, results: dict[str, Any], examples: Html) -> Path:
     from ctrlcic_lib.evaluation.completion_tables import TABLES, completion_table
 
     sections: dict[str, Iterable[Any]] = {
-        "Scores": [completion_table(results, name) for name in TABLES],
         "iCap table 4. Examples": [examples],
+        "Scores": [_ICAP_NUMBERING, *(completion_table(results, name) for name in TABLES)],
     }
     tested = about_test_set(results, run.params.completer_corpus or run.params.corpus)
     return write_part(run, "06_caption_completion", "iCap: completing captions", sections, tested)
@@ -78,9 +158,22 @@ def write_part(
 def assemble(run: Run) -> Path:
     path, files = run.folder / "report.html", sorted(run.folder.glob("report/*.html"))
     if files:
-        parts = [Html(file.read_text(encoding="utf-8")) for file in files]
+        parts, headings = zip(*map(_with_anchors, files), strict=True)
+        contents = [(own[0], own[1:]) for own in headings if own]
         manifest = json.dumps(run.manifest, indent=2, ensure_ascii=False)
-        write_text(path, render("report.html", name=run.folder.name, parts=parts, manifest=manifest))
+        page = render("report.html", name=run.folder.name, contents=contents, parts=parts, manifest=manifest)
+        write_text(path, page)
     else:
         path.unlink(missing_ok=True)
     return path
+
+
+def _with_anchors(file: Path) -> tuple[Html, list[tuple[str, Html]]]:
+    """A part, with an id on each heading; and those ids and headings. Earlier releases' parts get them too."""
+    headings: list[tuple[str, Html]] = []
+
+    def anchored(heading: regex.Match[str]) -> str:
+        headings.append((f"part-{file.stem[:2]}-{len(headings)}", Html(heading[2])))  # It is escaped already.
+        return f'<{heading[1]} id="{headings[-1][0]}">{heading[2]}</{heading[1]}>'
+
+    return Html(regex.sub(r"<(h[23])>([^<]*)</\1>", anchored, file.read_text(encoding="utf-8"))), headings
