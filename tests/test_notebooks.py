@@ -210,6 +210,8 @@ def test_a_stage_run_too_early_names_what_to_run_first(tmp_path, capsys):
 
 def test_init_copies_the_workspace_and_never_overwrites_a_change(tmp_path):
     assert main(["init", str(tmp_path)]) == 0
-    assert [path.name for path in sorted(tmp_path.glob("notebooks/*"))] == [path.name for path in NOTEBOOKS]
+    assert [path.name for path in sorted(tmp_path.glob("notebooks/*.ipynb"))] == [
+        path.name for path in NOTEBOOKS
+    ]
     (tmp_path / "params/quick.yaml").write_text("seed: 1")
     assert main(["init", str(tmp_path)]) == 1 and (tmp_path / "params/quick.yaml").read_text() == "seed: 1"

@@ -52,14 +52,19 @@ def load_params(path: Path, overrides: Sequence[Sequence[str]] = (), out: Path |
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ctrlcic", description="Controllable and interactive image captioning.")
     commands = parser.add_subparsers(dest="command", required=True)
-    init = commands.add_parser("init", help="copy notebooks/ and params/ out of the installed package")
+    init = commands.add_parser("init", help="copy notebooks/, params/ and docs/ out of the installed package")
     init.add_argument("dir", type=Path)
     run = commands.add_parser("run", help="run the notebooks in order, through papermill")
     run.add_argument("params", type=Path, help="a YAML file, such as params/quick.yaml")
     run.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: runs/<params name>)")
-    run.add_argument(
-        "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter"
+    download = commands.add_parser(
+        "download", help="fetch every model that the lessons load, for use offline"
     )
+    download.add_argument("params", type=Path, help="the YAML file that will be run")
+    for command in (run, download):
+        command.add_argument(
+            "-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="set a parameter"
+        )
     run.add_argument(
         "--stages", nargs="+", metavar="STAGE", help="run only these, such as training evaluation"
     )
@@ -107,6 +112,12 @@ def _parser() -> argparse.ArgumentParser:
         "--setting", choices=["plain", "one", "two"], default="one", help="how many highlights"
     )
     return parser
+
+
+def _download(options: argparse.Namespace) -> None:
+    from ctrlcic_lib.workspace.prefetch import download_models
+
+    download_models(load_params(options.params, options.p))
 
 
 def _caption(options: argparse.Namespace) -> None:
@@ -173,7 +184,8 @@ def _run(options: argparse.Namespace) -> Path:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    from ctrlcic_lib.workspace.driver import StageFailed, init_workspace
+    from ctrlcic_lib.workspace.driver import StageFailed
+    from ctrlcic_lib.workspace.scaffold import init_workspace
 
     try:
         if options.command == "init":
@@ -182,7 +194,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif options.command == "run":
             print(f"Done. See {_run(options)}")
         else:
-            {"caption": _caption, "score": _score, "compare": _compare}[options.command](options)
+            others = {"download": _download, "caption": _caption, "score": _score, "compare": _compare}
+            others[options.command](options)
     except (InputError, StageFailed, OSError) as error:
         print(f"ctrlcic: {error}", file=sys.stderr)
         return 1

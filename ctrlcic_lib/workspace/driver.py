@@ -1,8 +1,7 @@
-"""Running the notebooks in order through papermill, and copying them out of the package."""
+"""Running the notebooks in order through papermill."""
 
 import logging
 import os
-import shutil
 import sys
 import time
 import uuid
@@ -22,28 +21,11 @@ from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.report import assemble
 from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
 from ctrlcic_lib.workspace.sources import check_sources
-from ctrlcic_lib.workspace.stages import NOTEBOOKS, Stage, packaged, parameter_names, stage_notebooks
+from ctrlcic_lib.workspace.stages import Stage, parameter_names, stage_notebooks
 
 
 class StageFailed(Exception):
     """A notebook stopped. The message names it, the cell and the executed copy."""
-
-
-def init_workspace(target: Path) -> None:
-    copies = {
-        source: target / folder / source.name
-        for folder, pattern in (("notebooks", NOTEBOOKS), ("params", "*.yaml"))
-        for source in packaged(folder, pattern)
-    }
-    for source, copy in copies.items():
-        if copy.exists() and copy.read_bytes() != source.read_bytes():
-            raise InputError(
-                f"{copy} exists and differs from the packaged one. Move it, or choose another folder."
-            )
-    for source, copy in copies.items():
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, copy)
 
 
 def run_stages(params: Params, kernel: str | None = None, force: bool = False) -> Run:
@@ -95,9 +77,8 @@ def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> N
             del os.environ[name]
     lesson = nbformat.read(stage.executed, 4)
     lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
-    write_text(
-        stage.lesson, HTMLExporter().from_notebook_node(lesson, {"metadata": {"name": notebook.stem}})[0]
-    )
+    origin = {"metadata": {"name": notebook.stem, "path": str(notebook.parent)}}  # Where its diagrams are.
+    write_text(stage.lesson, HTMLExporter(embed_images=True).from_notebook_node(lesson, origin)[0])
     stage.finish()
     print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
 
@@ -115,8 +96,9 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kern
             f"{notebook.name} stopped at cell [{error.exec_count}]: {error.ename}: {error.evalue}\n{kept}"
         ) from None
     except DeadKernelError:
+        advice = f"{LESS_MEMORY} " * ("training" in notebook.name)
         raise StageFailed(
-            f"The kernel died in {notebook.name}; it may have run out of memory. {LESS_MEMORY * ('training' in notebook.name)} {kept}"
+            f"The kernel died in {notebook.name}; it may have run out of memory. {advice}{kept}"
         ) from None
     # papermill takes sys.exit(0) for success.
     if any(cell.cell_type == "code" and cell.source and not cell.execution_count for cell in result.cells):
