@@ -44,7 +44,7 @@ def test_main_columns_come_first_and_none_is_lost():
     [
         (
             {"b": {"recall": 10, "cider": 5}},
-            "No model here does better on either than “a”, at recall 80 and CIDEr 20.",
+            "No model here has more control or quality than “a”, at recall 80 and CIDEr 20.",
         ),
         ({"b": {"recall": 10, "cider": 50}}, "and quality for “b”, at recall 10 and CIDEr 50."),
         ({"copy": {"recall": 100, "cider": 5}}, "than “a”, at recall 80 and CIDEr 20."),

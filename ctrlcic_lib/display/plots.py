@@ -104,14 +104,17 @@ def control_against_quality(
 ) -> Plot:
     """Recall against the score `key`, with intervals. `others` need no model, and are hollow and grey."""
     figure, axes = _axes(size=(6.4, 4 + 0.11 * (len(models) + len(others))))
-    for rows, is_model in ((models, True), (others, False)):
-        for place, (label, marker) in enumerate(zip(rows, cycle("osD^vP<>X"))):
-            x, y, colour = rows[label]["recall"], rows[label][key], f"C{place}" if is_model else "#444"
-            for score, draw, level in ((x, axes.hlines, y["value"]), (y, axes.vlines, x["value"])):
-                if "low" in score:
-                    draw(level, score["low"], score["high"], colour, alpha=0.25, linewidth=1)
-            face, [name] = colour if is_model else "none", _plain([label])
-            axes.plot(x["value"], y["value"], marker, color=colour, mfc=face, markersize=9, label=name)
+    points = [(one["recall"]["value"], one[key]["value"]) for one in (*models.values(), *others.values())]
+    for place, ((label, scores), marker) in enumerate(zip({**models, **others}.items(), cycle("osD^vP<>X"))):
+        (x, y), colour = points[place], f"C{place}" if label in models else "#444"
+        for score, draw, level in ((scores["recall"], axes.hlines, y), (scores[key], axes.vlines, x)):
+            if "low" in score:
+                draw(level, score["low"], score["high"], colour, alpha=0.25, linewidth=1)
+        size = (
+            16 if (x, y) in points[place + 1 :] else 9
+        )  # It must show behind a later mark in the same spot.
+        face, [name] = colour if label in models else "none", _plain([label])
+        axes.plot(x, y, marker, color=colour, mfc=face, markersize=size, label=name)
     axes.set(xlabel="Control: recall of the highlight", ylabel=f"Quality: {heading}", xlim=(-4, 104))
     figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
     return figure

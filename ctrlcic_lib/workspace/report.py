@@ -55,7 +55,12 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
         "Control against quality": control_against_quality(metrics),
         "Scores": [_NUMBERING, _GUARDS, *(table(metrics, name) for name in TABLES)],
         "The judge": [judge_report(saved_judgement(run))],
-        f"Captions by highlight: {label_of(analysis.featured)}": [analysis.by_highlight(4, start=1)],
+        "Captions by highlight": [
+            f"{label_of(analysis.featured)}, on the next pictures."
+            if len(analysis.examples) > 1
+            else "See above.",
+            analysis.by_highlight(4, start=1),
+        ],
         "Captions by system": [analysis.by_system()],
         "With another picture": [analysis.swapped_images()],
         "Failures": [analysis.failures()],
@@ -108,7 +113,7 @@ def _leaders(models: Mapping[str, Any], others: Mapping[str, Any], key: str, hea
     control = max(models, key=lambda label: point(models[label]))
     quality = max(models, key=lambda label: point(models[label])[::-1])
     if control == quality:
-        found = f"No model here does better on either than {named(control, models[control])}."
+        found = f"No model here has more control or quality than {named(control, models[control])}."
     else:
         found = (
             f"Of the models, control is highest for {named(control, models[control])}, and quality for "
