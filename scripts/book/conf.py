@@ -9,6 +9,7 @@ myst_enable_extensions = ["amsmath", "dollarmath"]
 myst_dmath_double_inline = True  # As in Jupyter.
 myst_heading_anchors = 3
 smartquotes = False  # It would turn the -- of an option into a dash.
+suppress_warnings = ["misc.highlighting_failure"]  # Such a block, as of CSV, is shown plain.
 
 html_theme = "furo"
 html_static_path = ["static"]
