@@ -104,7 +104,9 @@ def as_if_run(lesson):
     ran = copy.deepcopy(lesson)
     for count, cell in enumerate((cell for cell in ran.cells if cell.cell_type == "code"), 1):
         cell.execution_count = count
-        cell.outputs = [nbformat.v4.new_output("stream", text=f"<b>output {count}</b>")]
+        cell.outputs = [
+            nbformat.v4.new_output("stream", text=f"Bar:  50%|█ | 1/2 [00:01]\n<b>output {count}</b>")
+        ]
     return ran
 
 
@@ -133,6 +135,7 @@ def test_the_book_builds_with_no_dead_link_and_nothing_to_fetch(book, tmp_path):
     assert (
         "&lt;b&gt;output 2" in lesson and "_static/mathjax/" in lesson and "without its outputs" not in lesson
     )
+    assert "50%|" not in lesson
     assert "without its outputs" in (site / "notebooks/08_benchmarks.html").read_text(encoding="utf-8")
     assert "levenshtein" in (site / "searchindex.js").read_text(encoding="utf-8")
 

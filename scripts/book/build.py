@@ -4,6 +4,7 @@ The lessons' outputs come from the run folder. Nothing is executed here.
 """
 
 import argparse
+import os
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 PICTURES = ("docs/images", "notebooks/diagrams")
 WIDGET = "application/vnd.jupyter.widget-view+json"
+PROGRESS_LINE = regex.compile(r"(?m)^.*\d%\|.*\| \d+/\d+ \[.*\n?")
 NOT_RUN = """```{{note}}
 This lesson is shown without its outputs. For those, run `ctrlcic run params/quick.yaml --stages {stage}` and
 then `make book`.
@@ -42,6 +44,14 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
     ]
 
 
+def tidied(output: NotebookNode) -> NotebookNode | None:
+    """Without progress bars, and without the builder's own folder, since the site may be published."""
+    if "text" in output:
+        output.text = PROGRESS_LINE.sub("", output.text).replace(f"{ROOT}{os.sep}", "")
+        return output if output.text.strip() else None
+    return None if WIDGET in output.get("data", {}) else output  # Our own widgets leave a still view instead.
+
+
 def add_outputs(lesson: NotebookNode, executed: Path) -> bool:
     """Only from a run of this very code that reached its end. The prose may have changed since."""
     ran = code_cells(nbformat.read(executed, 4)) if executed.exists() else []
@@ -50,13 +60,7 @@ def add_outputs(lesson: NotebookNode, executed: Path) -> bool:
     ):
         return False
     for cell, done in zip(code_cells(lesson), ran, strict=True):
-        # Our widgets leave a still view. What remains as a live widget is a progress bar.
-        cell.outputs = [output for output in done.outputs if WIDGET not in output.get("data", {})]
-        for output in cell.outputs:
-            if (
-                "text" in output
-            ):  # The site may be published, and its builder's folders are nobody's business.
-                output.text = output.text.replace(f"{ROOT}/", "")
+        cell.outputs = [output for output in map(tidied, done.outputs) if output]
     return True
 
 
@@ -73,9 +77,9 @@ def without_links_to_code(page: str) -> str:
 def gather(source: Path, run: Path) -> None:
     """The site's pages are a fresh workspace, with the README in front."""
     init_workspace(source)
-    for path in source.glob("notebooks/**/*.ipynb"):
+    for path in sorted(source.glob(f"notebooks/{NOTEBOOKS}")):
         lesson = nbformat.read(path, 4)
-        if path.parent.name == "notebooks" and not add_outputs(lesson, run / "notebooks" / path.name):
+        if not add_outputs(lesson, run / "notebooks" / path.name):
             print(f"{path.name} is shown without outputs: {run} has no finished run of its present code.")
             lesson.cells.insert(1, nbformat.v4.new_markdown_cell(NOT_RUN.format(stage=path.stem[3:])))
         lesson.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
@@ -87,10 +91,8 @@ def gather(source: Path, run: Path) -> None:
     manual = sorted(source.glob("docs/*.md"), key=lambda page: readme.rfind(f"docs/{page.name}"))
     sections = {
         "Lessons": [*sorted(source.glob(f"notebooks/{NOTEBOOKS}")), *source.glob("about-the-report.md")],
-        "Solutions": sorted(
-            path for path in source.glob("notebooks/solutions/*") if path.suffix in (".ipynb", ".md")
-        ),
         "Manual": manual,  # In the order of the README's table.
+        "Solutions": sorted(source.glob("notebooks/solutions/*.md")),
         "Model cards": sorted(source.glob("docs/cards/*.md")),
     }
     for caption, pages in sections.items():
