@@ -1,7 +1,7 @@
 import lxml.html
 import pytest
 
-from ctrlcic_lib.evaluation.tables import table
+from ctrlcic_lib.evaluation.tables import score_table, table
 from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.report import control_against_quality, write_part
 from ctrlcic_lib.workspace.run import Run
@@ -30,6 +30,12 @@ def test_the_best_model_is_marked_and_a_copy_never_is():
     assert made.best == {("a", "Recall"), ("b", "Recall"), ("a", "Bare %"), ("c", "CIDEr")}
     page = lxml.html.fromstring(made._repr_html_())
     assert page.xpath("//td/strong/text()") == ["80.0", "5.0", "80.0", "100.0"]
+
+
+def test_rows_that_do_not_compete_get_no_mark_or_arrow():
+    rows = {"manual": {"characters": {"value": 40}}, "interactive": {"characters": {"value": 60}}}
+    made = score_table("", rows, {"characters": "Characters"}, [], unranked=rows)
+    assert not made.best and not made.arrows and score_table("", rows, {"characters": "Characters"}, []).best
 
 
 def test_main_columns_come_first_and_none_is_lost():

@@ -134,6 +134,8 @@ def score_table(
 
 def _mark_best(table: Table, columns: Mapping[str, str], unranked: Collection[str]) -> None:
     ranked = table.ours.drop(index=list(unranked), errors="ignore")
+    if ranked.empty:
+        return
     for place, (key, heading) in enumerate(columns.items()):
         if (is_higher := _HIGHER_IS_BETTER.fullmatch(key)) or _LOWER_IS_BETTER.fullmatch(key):
             table.arrows[heading] = "↑" if is_higher else "↓"

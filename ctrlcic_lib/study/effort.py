@@ -61,7 +61,9 @@ def effort_table(log: StudyLog, source: str) -> Table:
         source,
         "A session is interactive if a suggestion was taken in it, so the modes are not assigned at random.",
     ]
-    return score_table("iCap table 2. The work of one caption", rows, _COLUMNS, notes, "effort")
+    return score_table(
+        "iCap table 2. The work of one caption", rows, _COLUMNS, notes, "effort", unranked=rows
+    )
 
 
 def selections(log: StudyLog) -> pd.DataFrame:
