@@ -25,9 +25,15 @@ def computing_in(precision: str, device: str) -> torch.autocast:
     return torch.autocast(pick_device(device).type, torch.bfloat16, enabled=precision == "bf16")
 
 
+def _is_not_about_signing_in(record: logging.LogRecord) -> bool:
+    """The hub sends this advice to everyone who has no token, and public models need none."""
+    return "sending unauthenticated requests" not in record.getMessage()
+
+
 @contextmanager
 def fetching(name: str) -> Iterator[None]:
     """Turn a failure to get `name` into one clear error. Nothing stands in for missing weights."""
+    logging.getLogger("huggingface_hub.utils._http").addFilter(_is_not_about_signing_in)
     try:
         yield
     except (OSError, RuntimeError, ValueError) as error:

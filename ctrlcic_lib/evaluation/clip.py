@@ -14,7 +14,7 @@ from ctrlcic_lib.data.images import load_image
 class ClipScorer:
     def __init__(self, name: str, device: torch.device) -> None:
         self.name, self.device = name, device
-        self.model, self._transform, self._tokenizer = load_open_clip(name, device)
+        self.model, self.transform, self.tokenizer = load_open_clip(name, device)
         self._images: dict[str, Tensor] = {}
         self._texts: dict[str, Tensor] = {}
         self._cut = 0
@@ -31,7 +31,7 @@ class ClipScorer:
         if example.image is None:
             return None
         if example.id not in self._images:
-            pixels = self._transform(load_image(example.image))[None].to(self.device)
+            pixels = self.transform(load_image(example.image))[None].to(self.device)
             self._images[example.id] = self.model.encode_image(pixels)[0].float()
         return 250 * torch.cosine_similarity(self._embed(caption), self._images[example.id], dim=0).item()
 
@@ -44,7 +44,7 @@ class ClipScorer:
     @torch.no_grad()
     def _embed(self, text: str) -> Tensor:
         if text not in self._texts:
-            tokens = self._tokenizer([text]).to(self.device)
+            tokens = self.tokenizer([text]).to(self.device)
             self._cut += bool(tokens[0, -1])
             self._texts[text] = embed_texts(self.model, tokens)[0]
         return self._texts[text]

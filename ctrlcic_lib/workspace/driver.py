@@ -95,9 +95,8 @@ def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> N
             del os.environ[name]
     lesson = nbformat.read(stage.executed, 4)
     lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
-    write_text(
-        stage.lesson, HTMLExporter().from_notebook_node(lesson, {"metadata": {"name": notebook.stem}})[0]
-    )
+    origin = {"metadata": {"name": notebook.stem, "path": str(notebook.parent)}}  # Where its diagrams are.
+    write_text(stage.lesson, HTMLExporter(embed_images=True).from_notebook_node(lesson, origin)[0])
     stage.finish()
     print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
 

@@ -10,6 +10,7 @@ from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Pair
 from ctrlcic_lib.evaluation.judge.scores import answered, log_ratio
 from ctrlcic_lib.models.base import Captioner
+from ctrlcic_lib.models.loading import load_captioner
 from ctrlcic_lib.study.export import Export
 from ctrlcic_lib.study.ratings import by_pair, correlation_table, pair_key
 from ctrlcic_lib.study.simulation import simulate
@@ -24,14 +25,24 @@ _EXPORTS = ("examples.jsonl", "coco.json", "captions.csv", "images_with_text")
 
 
 def assistant(run: Run) -> Captioner | None:
+    """The run's completer, or the ready model until one has been trained. None if the run names no completer."""
+    if method := _trained(run):
+        return completers.trained_completer(run, method)
+    if not run.params.completers:
+        return None
+    print("Notebook 06 has trained no completer yet, so the ready model makes the suggestions.")
+    return load_captioner(device=run.params.device)
+
+
+def _trained(run: Run) -> str | None:
     method = completers.featured(run)
-    return completers.trained_completer(run, method) if method else None
+    return method if method and (run.folder / "models" / method).exists() else None
 
 
 @exclusive
 def log_to_analyse(run: Run) -> tuple[StudyLog, str]:
-    """People's log if it holds a caption, else that of simulated typists. The text says which."""
-    log, method = StudyLog(log_path(run.params)), completers.featured(run)
+    """People's log if it holds a caption, else that of typists simulated with the run's completer. The text says which."""
+    log, method = StudyLog(log_path(run.params)), _trained(run)
     if (rows := log.submitted()) or method is None:
         return (
             log,

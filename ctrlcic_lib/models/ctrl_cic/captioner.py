@@ -23,7 +23,7 @@ from ctrlcic_lib.decoding.prompt_lookup import PromptLookup
 from ctrlcic_lib.decoding.rules import restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
-from ctrlcic_lib.models.base import Captioner, Request, Scene
+from ctrlcic_lib.models.base import Captioner, Highlights, Request, Scene
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder, Weigh
 from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
@@ -120,6 +120,17 @@ class T5Captioner(Captioner):
                 weights = self._predict(source, scene.encoded.image)[source.section].tolist()
             spans = (Span(offset + span.start, offset + span.end) for span in source.section_spans)
             scores += [(span, 2 * weight - 1) for span, weight in zip(spans, weights, strict=True)]
+
+    def next_token(
+        self, scene: Scene, highlights: Highlights, written: Sequence[int], strength: float | None = None
+    ) -> Tensor:
+        """The log-probability of each token after those `written`, as the search sees it."""
+        with self.lock:
+            decoder = self._prompted([Request(scene, scene.example.locate(highlights), strength=strength)])
+            for count, token in enumerate(written, 1):
+                decoder.notice([self.vocabulary.text(list(written[:count]))])
+                decoder.read([0], [[token]])
+        return decoder.logprobs[0]
 
     @torch.no_grad()
     def attention(self, scene: Scene, spans: list[Span]) -> tuple[np.ndarray, list[str], list[str]]:

@@ -1,7 +1,7 @@
 """The ready model: a subject, then a caption that opens with it. A vision-language model completes typed text."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,7 @@ from ctrlcic_lib.models.vlm.method import VLM
 class _Memory:
     image: Image | None
     is_english: bool
+    description: str | None = None
     subjects: list[tuple[str, float]] | None = None
     seen: Scene | None = None  # The vision-language model's own scene.
 
@@ -70,17 +71,23 @@ class ReadyCaptioner(Captioner):
         return memory
 
     def subjects(self, scene: Scene) -> list[tuple[str, float]]:
-        memory, example = scene.encoded, scene.example
+        memory = scene.encoded
         if memory.subjects is None:
-            # Without the picture, no English word is proposed.
-            image = memory.image if memory.is_english else None
-            memory.subjects = self.subject_model(example, image, lambda: self.describe(scene))
+            memory.subjects = self.subject_model(*self._question(scene))
         return memory.subjects
+
+    def evidence(self, scene: Scene) -> list[tuple[str, dict[str, float]]]:
+        """Each candidate subject, with the features that `subject_model.weights` weigh."""
+        with self.lock:
+            found = self.subject_model.evidence(*self._question(scene))
+        return [(candidate.subject, features) for candidate, features in found.items()]
 
     def describe(self, scene: Scene) -> str:
         """What the vision-language model sees, with no sight of the article."""
-        captioner = self.vision_language
-        return captioner.look(captioner.prepare(Example(image=scene.encoded.image))).description
+        captioner, memory = self.vision_language, scene.encoded
+        if memory.description is None:
+            memory.description = captioner.look(captioner.prepare(Example(image=memory.image))).description
+        return memory.description
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         settled = [replace(request, subject=request.subject or self._guess(request)) for request in requests]
@@ -102,6 +109,11 @@ class ReadyCaptioner(Captioner):
         if request.max_words is not None and len(f"{left}{right}".split()) > request.max_words:
             raise InputError(f"max_words is {request.max_words}, but the typed text is longer already.")
         return [one for one in found if len(one.split()) <= (request.max_words or len(one))] or [left + right]
+
+    def _question(self, scene: Scene) -> tuple[Example, Image | None, Callable[[], str]]:
+        # Without the picture, no English word is proposed.
+        image = scene.encoded.image if scene.encoded.is_english else None
+        return scene.example, image, lambda: self.describe(scene)
 
     def _guess(self, request: Request) -> str:
         guesses = [subject for subject, _ in self.subjects(request.scene)]
