@@ -3,18 +3,23 @@ import contextlib
 import csv
 import io
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import nbformat
 import pytest
 import yaml
 from chat_server import chat_server
 from ctrlcic_widgets import CaptionAnnotator, CaptionRater
+from lesson_faults import FAULTS
+from lesson_runs import assert_only_the_solutions_are_right, write_solved
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.data.image_cache import ImageCache
 from ctrlcic_lib.workspace import study
 from ctrlcic_lib.workspace.cli import main
 from ctrlcic_lib.workspace.completion_scores import CompletionScorer
@@ -28,7 +33,7 @@ SAMPLE_FINGERPRINT = (
 KEY = "sk-not-a-real-key"
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
-STAGES = NOTEBOOKS[:-1]  # The last needs shipped weights, and runs in test_shipped_models.py.
+STAGES = NOTEBOOKS[:-1]  # The last needs shipped weights, and runs in test_lessons.py.
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -39,8 +44,9 @@ def papermill(name, folder, *arguments):
 
 @pytest.fixture(scope="module")
 def finished(tiny_settings, tiny_run, tmp_path_factory):
-    """The folder of one whole run, through `ctrlcic run`, with tiny models and no network."""
+    """The folder of one whole run, through `ctrlcic run`, with tiny models, the solutions and no network."""
     folder = tmp_path_factory.mktemp("workspace")
+    write_solved(folder / "notebooks")
     extra = {
         "pretrained": ["zero_shot", "text_only", "remote", "remote_described"],
         "model": str(train_method(tiny_run, "p_ctrl_vlm")),
@@ -75,9 +81,9 @@ def test_a_notebook_has_one_parameters_cell_of_default_literals(path):
 
 
 @each_notebook
-def test_a_lesson_states_its_aims_and_time_and_has_two_exercises(path):
+def test_a_lesson_states_its_aims_needs_and_time(path):
     prose = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown"]
-    assert "**Aims.**" in prose[0] and "**Time.**" in prose[0] and "".join(prose).count("<details>") == 2
+    assert all(f"**{heading}.**" in prose[0] for heading in ("Aims", "Needs", "Time"))
 
 
 @pytest.mark.parametrize("path", STAGES, ids=lambda path: path.stem)
@@ -88,7 +94,39 @@ def test_every_notebook_runs_and_is_exported(finished, path):
         if cell.cell_type == "code"
     ]
     assert all(cell.execution_count for cell in cells)
-    assert "Exercises" in (finished / "lessons" / f"{path.stem}.html").read_text(encoding="utf-8")
+    page = (finished / "lessons" / f"{path.stem}.html").read_text(encoding="utf-8")
+    assert "Exercises" in page and 'src="diagrams/' not in page
+
+
+@pytest.mark.parametrize("path", STAGES, ids=lambda path: path.stem)
+def test_the_solutions_pass_their_checks_and_blank_answers_do_not(finished, path):
+    assert_only_the_solutions_are_right(nbformat.read(finished / "notebooks" / path.name, 4))
+
+
+@pytest.fixture(scope="module")
+def spare(finished, tmp_path_factory):
+    """A copy of the run, since a notebook that is run by hand changes its folder."""
+    return shutil.copytree(finished, tmp_path_factory.mktemp("spare") / "runs/tiny")
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg")
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_broken_mechanism_fails_its_lessons_assertion(fault, spare, monkeypatch):
+    cell_id, target, breaking = FAULTS[fault]
+    [path] = ROOT.glob(f"notebooks/{cell_id[:2]}_*.ipynb")
+    cells = [
+        cell for cell in nbformat.read(spare / "notebooks" / path.name, 4).cells if cell.cell_type == "code"
+    ]
+    monkeypatch.chdir(spare.parents[1])
+    monkeypatch.setattr("ctrlcic_lib.data.features._vectors", ImageCache(8))  # It may keep no broken vector.
+    monkeypatch.setattr(f"ctrlcic_lib.{target}", breaking(pkgutil.resolve_name(f"ctrlcic_lib.{target}")))
+    plt.switch_backend("agg")
+    namespace = {"In": [cell.source for cell in cells]}
+    with pytest.raises(AssertionError):
+        for cell in cells[: [cell.id for cell in cells].index(cell_id) + 1]:
+            exec(cell.source, namespace)
+    plt.close("all")
+    assert cell.id == cell_id
 
 
 def test_the_run_folder_says_how_it_was_made(finished, tiny_settings):

@@ -3,10 +3,8 @@
 import re
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import huggingface_hub
-import papermill
 import pytest
 
 import ctrlcic_lib as cc
@@ -100,14 +98,6 @@ def test_an_article_in_another_language_gets_a_warning_and_no_english(ready, ast
     with pytest.warns(UserWarning, match="English"):
         scene = ready.prepare(cc.Example(astronaut.image, text, "Eileen Collins"))
     assert scene.caption(["Pilotin"]) == "Eileen Collins, Pilotin"
-
-
-def test_the_lesson_on_your_own_method_runs_alone(tmp_path):
-    skip_without_hub()
-    lesson = Path(__file__).parents[1] / "notebooks/09_your_own_method.ipynb"
-    done = papermill.execute_notebook(lesson, tmp_path / "out.ipynb", cwd=tmp_path, progress_bar=False)
-    printed = "".join(output.get("text", "") for cell in done.cells for output in cell.get("outputs", []))
-    assert "{Bare \\%}" in printed and "{openings} &" in printed
 
 
 def test_the_ready_model_captions_a_picture_with_no_text(ready):
