@@ -23,6 +23,7 @@ from ctrlcic_lib.models.ready.prompt import prompt
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 
 BEAMS = 3
+PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
 REQUESTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
 WILLING_END = math.log(0.15)  # A less likely end is one that the word limit has forced.
 
@@ -31,7 +32,6 @@ class Writer:
     """Every request has its subject by now. That is read, never written, so it stays exactly as given."""
 
     reranks = True  # Whether a beam that holds the highlights goes before a likelier one that does not.
-    link_words: int | None = None  # The words asked for beyond the subject and the highlights.
 
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
@@ -45,6 +45,7 @@ class Writer:
         return [captions for batch in batches for captions in self._write(batch)]
 
     def _write(self, requests: Sequence[Request]) -> list[list[str]]:
+        requests = list(map(_with_plain_limit, requests))
         decoder, unknown = self._decoder(requests), frozenset({self.vocabulary.unknown or 0})
         goals = [
             Goal(
@@ -74,7 +75,7 @@ class Writer:
     def _decoder(self, requests: Sequence[Request]) -> T5Decoder:
         vocabulary, tokenizer = self.vocabulary, self.vocabulary.tokenizer
         prompts = (
-            prompt(one.scene.example, str(one.subject), one.spans, self._budget(one), vocabulary)
+            prompt(one.scene.example, str(one.subject), one.spans, one.max_words, vocabulary)
             for one in requests
         )
         rows = [[*vocabulary.encode(text), tokenizer.eos_token_id] for text in prompts]
@@ -89,12 +90,6 @@ class Writer:
         ]
         decoder.read(list(range(len(requests))), openings)
         return decoder
-
-    def _budget(self, request: Request) -> int | None:
-        if self.link_words is None or not request.spans:
-            return request.max_words
-        given = len(" ".join([str(request.subject), *request.phrases]).split())
-        return min(given + self.link_words + 2 * (len(request.phrases) - 1), request.max_words or 10**6)
 
     def _search(
         self, decoder: T5Decoder, goals: Sequence[Goal], requests: Sequence[Request]
@@ -125,7 +120,11 @@ class Writer:
             captions.sort(
                 key=lambda caption: sum(not mentions(caption, phrase) for phrase in request.phrases)
             )
-        return captions[: request.k] or [bare_caption(request, request.required)]
+        if captions:
+            return captions[: request.k]
+        # Where the limit left no room for a sentence, the highlights may still fit.
+        has_room = request.max_words and _fits(" ".join([str(request.subject), *request.phrases]), request)
+        return [bare_caption(request, request.phrases if has_room else request.required)]
 
 
 def bare_caption(request: Request, phrases: Sequence[str]) -> str:
@@ -137,6 +136,14 @@ def bare_caption(request: Request, phrases: Sequence[str]) -> str:
             f"max_words is {request.max_words}, but {caption!r} is longer already. Allow more words."
         )
     return caption
+
+
+def _with_plain_limit(request: Request) -> Request:
+    """With no highlight to relate, a longer caption only adds a clause, which is often wrong."""
+    if request.spans:
+        return request
+    limit = len(str(request.subject).split()) + PLAIN_WORDS
+    return replace(request, max_words=min(limit, request.max_words or limit))
 
 
 def _caption(request: Request, rest: str) -> str:
