@@ -120,6 +120,7 @@ def test_the_book_takes_outputs_only_from_a_finished_run_of_the_same_code(book, 
     assert any(cell.get("outputs") for cell in lesson.cells) == (not fault)
 
 
+@pytest.mark.filterwarnings("ignore:.myst_parser.* is deprecated")
 def test_the_book_builds_with_no_dead_link_and_nothing_to_fetch(book, tmp_path):
     run, site, name = tmp_path / "run", tmp_path / "site", "02_relevance_scoring"
     (run / "notebooks").mkdir(parents=True)
