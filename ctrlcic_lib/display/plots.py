@@ -99,6 +99,27 @@ def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
     return figure
 
 
+def control_against_quality(
+    models: Mapping[str, Mapping[str, Any]], others: Mapping[str, Mapping[str, Any]], key: str, heading: str
+) -> Plot:
+    """Recall against the score `key`, with intervals. `others` need no model, and are hollow and grey."""
+    figure, axes = _axes(size=(6.4, 4 + 0.11 * (len(models) + len(others))))
+    points = [(one["recall"]["value"], one[key]["value"]) for one in (*models.values(), *others.values())]
+    for place, ((label, scores), marker) in enumerate(zip({**models, **others}.items(), cycle("osD^vP<>X"))):
+        (x, y), colour = points[place], f"C{place}" if label in models else "#444"
+        for score, draw, level in ((scores["recall"], axes.hlines, y), (scores[key], axes.vlines, x)):
+            if "low" in score:
+                draw(level, score["low"], score["high"], colour, alpha=0.25, linewidth=1)
+        size = (
+            16 if (x, y) in points[place + 1 :] else 9
+        )  # It must show behind a later mark in the same spot.
+        face, [name] = colour if label in models else "none", _plain([label])
+        axes.plot(x, y, marker, color=colour, mfc=face, markersize=size, label=name)
+    axes.set(xlabel="Control: recall of the highlight", ylabel=f"Quality: {heading}", xlim=(-4, 104))
+    figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
+    return figure
+
+
 def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> Plot:
     """A panel of bars for each of two or more columns of scores."""
     figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))
