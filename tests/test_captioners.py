@@ -15,7 +15,7 @@ from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.linear import DecodingLinear
+from ctrlcic_lib.models.linear import DecodingLinear, speed_up_decoding
 from ctrlcic_lib.workspace.training import train_method
 
 ODD = cc.Example(section_text="Rodríguez met 狗 and\r\n{x}  at <extra_id_0> on the hill.", page_title="Odd")
@@ -111,6 +111,18 @@ def test_a_decoding_layer_keeps_its_weights_and_nearly_their_precision():
     expected, fast = layer(inputs), DecodingLinear(layer, copy=True)
     layer.weight.data.zero_()
     assert (fast(inputs) - expected).abs().max() < 1e-3 * expected.abs().max()
+
+
+def test_freeing_packed_weights_changes_no_output_and_spares_tied_embeddings():
+    from transformers import T5Config, T5ForConditionalGeneration
+
+    torch.manual_seed(0)
+    model = T5ForConditionalGeneration(T5Config(vocab_size=256, d_model=256, d_ff=256, num_layers=1)).eval()
+    tokens, head = torch.tensor([[5, 6, 7]]), model.lm_head
+    expected, is_packed = model(tokens, decoder_input_ids=tokens).logits, DecodingLinear(head).pack_now()
+    speed_up_decoding(model, frees_weights=True)
+    assert torch.allclose(model(tokens, decoder_input_ids=tokens).logits, expected, atol=0.02)
+    assert (head.weight.untyped_storage().nbytes() == 4) == is_packed
 
 
 def test_with_its_adapter_off_a_model_is_the_published_one(trained, tiny):

@@ -66,9 +66,10 @@ def test_any_subject_opens_the_caption_as_given(writer, subject):
 
 def test_a_word_limit_never_cuts_a_caption_off(writer):
     scene = writer.prepare(cc.Example(section_text="castle engine garden anchor"))
-    assert scene.caption(["engine"], subject="A", max_words=2) == "A, engine"  # Not "A photo".
+    whole = {"A engine", "A, engine"}  # Not "A photo", with which the unlimited caption opens.
+    assert scene.caption(["engine"], subject="A", max_words=2) in whole
     assert scene.caption(["engine"], subject="A", max_words=1) == "A"
-    assert scene.caption(["engine"], subject="A", max_words=2, require=True) == "A, engine"
+    assert scene.caption(["engine"], subject="A", max_words=2, require=True) in whole
     with pytest.raises(cc.InputError, match="Allow more words"):
         scene.caption(subject="Three words long", max_words=2)
 

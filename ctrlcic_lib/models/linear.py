@@ -33,6 +33,10 @@ class DecodingLinear:
         del self._weight
         return packed
 
+    def pack_now(self) -> bool:
+        """Whether there is a 16-bit copy, after which the layer's own weights are not needed."""
+        return self._is_packed and self._packed is not None
+
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._is_packed:
             return torch.ops.quantized.linear_dynamic_fp16(inputs.detach(), self._packed)
@@ -43,7 +47,9 @@ def linear_layers(*parts: nn.Module) -> Iterator[nn.Linear]:
     return (module for part in parts for module in part.modules() if isinstance(module, nn.Linear))
 
 
-def speed_up_decoding(model: Any) -> None:
-    """For a model that is on its device and will not be trained."""
+def speed_up_decoding(model: Any, frees_weights: bool = False) -> None:
+    """For a model that is on its device and will not be trained. Freed weights read as NaN."""
     for layer in linear_layers(model.get_decoder(), model.get_output_embeddings()):
-        layer.forward = DecodingLinear(layer)  # type: ignore[method-assign, assignment]
+        layer.forward = fast = DecodingLinear(layer)  # type: ignore[method-assign, assignment]
+        if frees_weights and fast.pack_now():
+            layer.weight = nn.Parameter(torch.tensor(torch.nan).expand_as(layer.weight), requires_grad=False)

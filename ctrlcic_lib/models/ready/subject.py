@@ -65,8 +65,7 @@ class SubjectModel:
         cosines = 100 * (self._embed([one.subject for one in found]) @ picture).cpu().numpy()
         general = max([kinds.max(), *cosines[[one.source in GENERAL for one in found]]])
         for features, cosine in zip(found.values(), cosines, strict=True):
-            # A true name is seldom further from the picture than the best general words are.
-            features |= {"clip": float(cosine - general), "further": float(min(cosine - general, 0))}
+            features["clip"] = float(cosine - general)
         return found
 
     @cached_property

@@ -36,7 +36,7 @@ class Writer:
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
         self.model = WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
-        speed_up_decoding(self.model)
+        speed_up_decoding(self.model, frees_weights=True)
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         batches = (

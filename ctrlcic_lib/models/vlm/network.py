@@ -97,10 +97,12 @@ class VisionLanguageNetwork(Trainable):
         """The published weights are kept beside the merged ones, for `adapter_off`."""
         self.to(device)
         layers = [adapter.get_base_layer() for adapter in self._adapters()]
-        self._set_aside = {layer: DecodingLinear(layer, copy=True) for layer in layers}
+        for layer in layers:
+            self._set_aside[layer] = published = DecodingLinear(layer, copy=True)
+            published.pack_now()
         if weights:
             super().for_inference(weights, device)
-        speed_up_decoding(self.model)
+        speed_up_decoding(self.model, frees_weights=True)
         return self
 
     @contextmanager
