@@ -20,7 +20,7 @@ from ctrlcic_lib.models.ready.subject import GENERAL
 
 FEATURES = ["topic", "section", "name", "noun", "kind", "description", "prior", "clip", "described"]
 FOLDS, PENALTY = 6, 0.1
-CASE_WEIGHTS = 1, 0.25, 0.25  # Of a picture under its own article, under another's, and under none.
+CASE_WEIGHTS = 1, 0.05, 0.05  # Of a picture under its own article, under another's, and under none.
 
 
 def fit(pictures):
