@@ -201,7 +201,10 @@ def test_the_scores_show_what_the_picture_and_the_right_side_are_worth(scene, ru
         scene(method)
     systems = CompletionScorer(run).evaluate()["systems"]
     distance = {name: scores["middle"]["rank1"]["value"] for name, scores in systems.items()}
-    assert distance["abd_cap_char_infill"] < distance["as_typed"] < distance["show_and_tell_char_appended"]
+    # The two have no order: Show-and-Tell picks among three equally likely verbs, by rounding.
+    assert distance["abd_cap_char_infill"] < min(
+        distance["as_typed"], distance["show_and_tell_char_appended"]
+    )
     saved = {
         name: scores["typist"]["keys"]["value"] for name, scores in systems.items() if "typist" in scores
     }
