@@ -97,7 +97,7 @@ def _content(cells: dict[str, Any]) -> dict[str, Any]:
     for field in ("captions", "other_captions"):
         content[field] = as_captions(field, cells.get(field), limits.MAX_CAPTION_CHARACTERS)
     text = content["section_text"]
-    sets = [
+    sets: list[Any] = [
         phrases_in(one, text) if isinstance(one, str) else one for one in as_list(cells.get("highlight_sets"))
     ]
     content["highlight_sets"] = (

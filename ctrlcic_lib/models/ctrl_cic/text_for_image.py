@@ -22,9 +22,9 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def mean_picture(encoder: str, pictures: np.ndarray | None) -> np.ndarray:
     """The mean direction of the corpus's own pictures, or of Wikipedia's if it has too few. A missing one is zeros."""
-    real = [] if pictures is None else pictures[pictures.any(axis=1)]
+    real = np.empty(0) if pictures is None else pictures[pictures.any(axis=1)]
     if len(real) >= LEAST_PICTURES:
-        return unit(np.asarray(real)).mean(axis=0)
+        return unit(real).mean(axis=0)
     if encoder not in (known := json.loads(MEAN_PICTURES.read_bytes())):
         raise InputError(
             f"text_for_image must know where the pictures of {encoder} lie, and the corpus has only {len(real)}. "

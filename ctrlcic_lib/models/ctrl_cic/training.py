@@ -81,8 +81,8 @@ def _prepare(plan: Plan) -> tuple[ModelSpec, T5Recipes]:
         spec = replace(spec, image_encoder=encoder, image_width=vectors.shape[1], image_mean=mean)
     stand_ins = None
     if captions is not None:
-        centre = np.float32(spec.image_mean) if spec.image_mean else mean_picture(encoder, features)
-        stand_ins = StandIns(captions, np.asarray(centre), settings.text_noise, settings.seed)
+        centre = np.array(spec.image_mean, np.float32) if spec.image_mean else mean_picture(encoder, features)
+        stand_ins = StandIns(captions, centre, settings.text_noise, settings.seed)
     set_seed(settings.seed)
     return spec, T5Recipes(TrainingData(data.examples, features, scores), settings, stand_ins)
 
