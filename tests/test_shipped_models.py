@@ -108,6 +108,14 @@ def test_the_ready_model_believes_the_picture_over_the_article(ready, astronaut)
     assert "cat" in ready.prepare(replace(astronaut, image=cat)).caption().lower()
 
 
+def test_the_ready_model_looks_once_to_caption_and_complete(ready, astronaut, monkeypatch):
+    network, looks = ready.vision_language.network, []
+    opening = network.opening
+    monkeypatch.setattr(network, "opening", lambda image: looks.append(image) or opening(image))
+    scene = ready.prepare(astronaut)
+    assert scene.complete(scene.caption()[:10])[0].startswith("Eileen Collins") and len(looks) == 1
+
+
 def test_the_ready_model_completes_a_rare_name(ready, astronaut):
     found = ready.prepare(astronaut).complete("Collins, who deployed the Ch", " X-ray Observatory")
     assert found[0] == "Collins, who deployed the Chandra X-ray Observatory"

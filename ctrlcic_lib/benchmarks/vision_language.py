@@ -55,8 +55,7 @@ def keystrokes(model: str, device: str, examples: Sequence[Example]) -> Iterator
         return _network(scene).backbone, [], left, 5, max(map(len, added), default=0) + 1
 
     for turn, scene in enumerate(_scenes(model, device, examples)):
-        if turn == 0:
-            scene.complete("A")  # The first completion of all builds an index of the vocabulary.
+        scene.complete("A")  # The first one reads the article, as the completer does before any key.
         caption = scene.example.captions[0]
         yield partial(suggest, scene, caption[: len(caption) * (turn % 3 + 1) // 4])
 

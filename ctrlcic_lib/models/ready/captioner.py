@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import torch
 from PIL.Image import Image
@@ -26,7 +25,6 @@ from ctrlcic_lib.models.vlm.method import VLM
 class _Memory:
     image: Image | None
     is_english: bool
-    description: str | None = None
     subjects: list[tuple[str, float]] | None = None
     seen: Scene | None = None  # The vision-language model's own scene.
 
@@ -84,10 +82,7 @@ class ReadyCaptioner(Captioner):
 
     def describe(self, scene: Scene) -> str:
         """What the vision-language model sees, with no sight of the article."""
-        captioner, memory = self.vision_language, scene.encoded
-        if memory.description is None:
-            memory.description = captioner.look(captioner.prepare(Example(image=memory.image))).description
-        return memory.description
+        return self.vision_language.look(self._seen(scene)).description
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         settled = [replace(request, subject=request.subject or self._guess(request)) for request in requests]
@@ -126,9 +121,12 @@ class ReadyCaptioner(Captioner):
         example = request.scene.example
         return bool(request.subject and request.scene.encoded.is_english and example.context.strip())
 
-    def _seen(self, scene: Scene) -> Any:
-        if scene.encoded.seen is None:
-            scene.encoded.seen = self.vision_language.prepare(
-                replace(scene.example, image=scene.encoded.image)
+    def _seen(self, scene: Scene) -> Scene:
+        """One look at the picture serves description and completion. The article is read when one needs it."""
+        memory = scene.encoded
+        if memory.seen is None:
+            seen = self.vision_language.prepare(
+                Example(image=memory.image) if memory.image else scene.example
             )
-        return scene.encoded.seen
+            seen.example, memory.seen = scene.example, seen
+        return memory.seen
