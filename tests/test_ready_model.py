@@ -132,6 +132,12 @@ def test_a_bad_training_record_is_named_by_its_line(tmp_path, change, message):
         written_records(write_csv(tmp_path / "style.csv", [record | change]), [LAKE])
 
 
+def test_a_table_of_written_captions_with_no_rows_is_refused(tmp_path):
+    (tmp_path / "style.csv").write_text("id,subject,highlights,caption\n")
+    with pytest.raises(cc.InputError, match="has no rows"):
+        written_records(tmp_path / "style.csv", [LAKE])
+
+
 @pytest.mark.skipif(
     not WIKIPEDIA_TEXT.exists(), reason="the Wikipedia text corpus is not beside the checkout"
 )

@@ -42,7 +42,10 @@ def caption_rows(path: Path) -> Iterator[CaptionRow]:
     from ctrlcic_lib.data.rows import Skipped
     from ctrlcic_lib.data.sources import rows_of
 
-    for row in rows_of(path, None, Options(images=False)):
+    rows = list(rows_of(path, None, Options(images=False)))
+    if not rows:
+        raise InputError(f"{path} has no rows. Give one for each caption.")
+    for row in rows:
         if isinstance(row, Skipped):
             raise InputError(str(row))
         place, cells = (
