@@ -83,7 +83,7 @@ class Analysis:
         captioners = [one for one in self.recalibrators.values() if isinstance(one, T5Captioner)]
         if not captioners or not (sets := highlight_sets(example, 1)):
             return note("This needs an R-Ctrl model in the run, and a text with a phrase to highlight.")
-        print(f"Highlight: {example.phrases(sets[-1])[0]}")
+        print(f"System: {captioners[-1].name}. Highlight: {example.phrases(sets[-1])[0]}")
         return plots.attention(*captioners[-1].attention(captioners[-1].prepare(example), sets[-1]))
 
     def swapped_images(self, count: int = 2) -> Html:

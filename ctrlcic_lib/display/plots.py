@@ -153,8 +153,10 @@ def attention(weights: np.ndarray, read: Sequence[str], written: Sequence[str], 
     kept = np.sort(np.argsort(-weights.max(axis=0))[:count])
     figure, axes = _axes(size=(8, 1.6 + 0.22 * len(written)))
     figure.colorbar(axes.imshow(weights[:, kept], cmap="Oranges", aspect="auto"), label="Cross-attention")
-    axes.set_xticks(range(len(kept)), _plain([read[index] for index in kept]), rotation=60, ha="right")
-    axes.set_yticks(range(len(written)), _plain(written))
+    axes.set_xticks(
+        range(len(kept)), _plain([read[at].strip() or "▁" for at in kept]), rotation=60, ha="right"
+    )
+    axes.set_yticks(range(len(written)), _plain([token.strip() or "▁" for token in written]))
     axes.set(xlabel="Section tokens", ylabel="Caption tokens")
     return figure
 
@@ -179,15 +181,12 @@ def selection_distances(selections: pd.DataFrame) -> Plot:
     figure, axes = _axes(size=(6, 3))
     edges = np.histogram_bin_edges([0, 1, *selections["before"], *selections["after"]], 20)
     edges = np.arange(0, edges[-1] + 2 * (width := np.ceil(edges[1])), width)
-    for key, colour in (("before", ORANGE), ("after", BLUE)):
-        axes.hist(
-            selections[key],
-            edges,
-            histtype="step",
-            linewidth=2,
-            color=colour,
-            label=f"Just {key} a selection",
-        )
+    axes.hist(
+        [selections["before"], selections["after"]],
+        edges,
+        color=[ORANGE, BLUE],
+        label=["Just before a selection", "Just after a selection"],
+    )
     axes.set(xlabel="Levenshtein distance to the final caption", ylabel="Selections")
     axes.legend(frameon=False)
     return figure

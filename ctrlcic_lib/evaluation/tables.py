@@ -119,7 +119,8 @@ def score_table(
     }
     shown = [(columns[key], scores[key]) for scores in rows.values() for key in columns if key in scores]
     if counts := [score["n"] for _, score in shown if "n" in score]:
-        notes = [f"{max(counts)} examples. Brackets hold 95% bootstrap intervals over examples.", *notes]
+        count = f"{'Up to ' * (min(counts) < max(counts))}{max(counts)}"
+        notes = [f"{count} examples. Brackets hold 95% bootstrap intervals over examples.", *notes]
     for reason in dict.fromkeys(score["reason"] for _, score in shown if score["value"] is None):
         headings = dict.fromkeys(heading for heading, score in shown if score.get("reason") == reason)
         notes = [*notes, f"Not computed ({', '.join(headings)}): {reason.rstrip('.')}."]

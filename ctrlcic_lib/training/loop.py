@@ -1,5 +1,6 @@
 """transformers' Trainer, with a progress bar, logs, checkpoints and a stop on a broken loss."""
 
+import logging
 import math
 from dataclasses import dataclass
 from operator import itemgetter
@@ -132,6 +133,8 @@ def fit(
     for part in network.children() if schedule.gradient_checkpointing else ():
         if hasattr(part, "gradient_checkpointing_enable"):
             part.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
+    # Two checkpoints within a second make it doubt the file system's clock, though it still orders them rightly.
+    logging.getLogger("transformers.trainer_utils").addFilter(_is_not_about_the_clock)
     trainer = _SharedTrainer(
         network,
         arguments,
@@ -160,3 +163,7 @@ def fit(
     return [
         (entry["step"], round(entry["loss"], 4)) for entry in trainer.state.log_history if "loss" in entry
     ]
+
+
+def _is_not_about_the_clock(record: logging.LogRecord) -> bool:
+    return "mtime may not be reliable" not in record.getMessage()

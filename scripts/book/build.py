@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -22,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 PICTURES = ("docs/images", "notebooks/diagrams")
 WIDGET = "application/vnd.jupyter.widget-view+json"
-PROGRESS_LINE = regex.compile(r"(?m)^.*\d%\|.*\| \d+/\d+ \[.*\n?")
+PROGRESS_LINE = regex.compile(r"(?m)^(.*\d%\|.*\| \d+/\d+ \[.*|Scored \S+|\S+ is up to date)$\n?")
 NOT_RUN = """```{{note}}
 This lesson is shown without its outputs. For those, run `ctrlcic run params/quick.yaml --stages {stage}` and
 then `make book`.
@@ -82,6 +83,9 @@ def gather(source: Path, run: Path) -> None:
         if not add_outputs(lesson, run / "notebooks" / path.name):
             print(f"{path.name} is shown without outputs: {run} has no finished run of its present code.")
             lesson.cells.insert(1, nbformat.v4.new_markdown_cell(NOT_RUN.format(stage=path.stem[3:])))
+        for answer, check in pairwise(code_cells(lesson)):
+            if answer.source.startswith("# Your answer"):  # Its check may hold a solution.
+                check.metadata.update(tags=["hide-input"], mystnb={"code_prompt_show": "Show the check"})
         lesson.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
         nbformat.write(lesson, path)
     if (run / "report.html").exists():
