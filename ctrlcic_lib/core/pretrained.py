@@ -1,6 +1,7 @@
 """Devices, and weights that come from a model hub or a folder."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +59,8 @@ def load_with_gaps(auto_class: Any, name: str, unused: tuple[str, ...]) -> tuple
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()  # In a headless run it would be a widget that nobody sees.
+    # Memory that loader threads took is not reused once weights are freed: 0.3 GB for the ready model.
+    os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")
     logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_head)
     with fetching(name):
         model, report = auto_class.from_pretrained(

@@ -37,6 +37,10 @@ class Writer:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
         self.model = WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
         speed_up_decoding(self.model, frees_weights=True)
+        # The checkpoint is one memory map, and none of it is freed while any weight still points into it.
+        for weight in self.model.parameters():
+            if weight.is_contiguous():  # The freed ones are not.
+                weight.data = weight.data.clone()
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         batches = (
