@@ -1,4 +1,4 @@
-# Both methods on the bundled sample: no data to fetch, 10 to 15 minutes on two cores.
+# Both methods on the bundled sample: no data to fetch, about 10 minutes on two cores.
 corpus: sample
 image_encoder: open_clip:ViT-B-32-quickgelu/openai
 

@@ -154,3 +154,8 @@ def test_a_description_is_cut_at_a_whole_phrase(description, phrase):
 def test_a_lead_in_goes_unless_it_is_highlighted():
     assert without_lead_ins("In 1995 she flew. A pilot, she led.") == "She flew. She led."
     assert without_lead_ins("In 1995 she flew.", ["1995"]) == "In 1995 she flew."
+
+
+def test_the_writer_lets_go_of_its_checkpoint_file():
+    # A storage that maps a file cannot be resized.
+    assert all(weight.untyped_storage().resizable() for weight in load("ready").writer.model.parameters())
