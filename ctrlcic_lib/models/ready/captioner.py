@@ -31,7 +31,7 @@ class _Memory:
 
 class ReadyCaptioner(Captioner):
     sees_images = takes_subject = True
-    note = "A small model: check its subject against the picture."
+    note = "A small model: check its words against the picture and the text."
 
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
         super().__init__()
