@@ -227,6 +227,17 @@ def test_a_batch_resumes_uses_its_columns_skips_a_bad_picture_and_puts_doubt_fir
     assert main(["score", str(out / "captions.csv"), "--corpus", command[1]]) == 0
 
 
+@pytest.mark.filterwarnings("error:.* gives no")
+def test_a_batch_asks_for_no_captions_and_never_calls_its_subjects_unused(tmp_path, monkeypatch, astronaut):
+    guesser = Guesser()
+    guesser.asked, guesser.stop_at = [], None
+    monkeypatch.setattr(batch, "load_captioner", lambda model, device: guesser)
+    row = {"image": str(astronaut.image), "page_title": "A pilot", "Subject": "Ann Lee"}
+    assert len(cc.read_corpus(write_csv(tmp_path / "subjects.csv", [row]))) == 1
+    source = write_csv(tmp_path / "notes.csv", [row | {"section_text": "She flew.", "notes": "Ask Bo"}])
+    assert main(["caption", str(source), "--out", str(tmp_path / "out")]) == 0
+
+
 def test_a_batch_takes_figures_without_captions_and_overwrites_nothing_of_the_users(tmp_path, astronaut):
     (tmp_path / "photo.png").write_bytes(Path(astronaut.image).read_bytes())
     (page := tmp_path / "post.md").write_text("# A pilot\n\nShe flew in 1995.\n\n![](photo.png)\n")

@@ -22,7 +22,10 @@ _TEXT = {
     "captions": regex.compile(r"\p{L}"),
     "section_text": regex.compile(r"\p{L}\s+\p{L}|\p{Han}|\p{Thai}"),
 }
-_NOT_TEXT_COLUMN = regex.compile(r"(^|_)(licen[cs]e|credit|source|url|author|date|id|path|image_name)(_|$)")
+_NOT_TEXT_COLUMN = regex.compile(
+    r"(^|_)(licen[cs]e|credit|source|url|author|date|id|path|image_name)(_|$)"
+    r"|^subject$"  # `ctrlcic caption` reads it.
+)
 
 
 def rows_with_fields(rows: Rows, options: Options) -> Rows:

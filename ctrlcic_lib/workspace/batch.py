@@ -39,6 +39,7 @@ def caption_all(
     settings = [model if is_name else weights_digest(model_folder(model)), max_words]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipped")  # They are listed at the end.
+        warnings.filterwarnings("ignore", ".* gives no captions")  # A batch needs none.
         corpus = read_corpus(source)
     skipped = [{"where": f"{one.file}, line {one.line}", "reason": one.reason} for one in corpus.skipped]
     load = cache(lambda: _checked(load_captioner(model, device=device), max_words))
