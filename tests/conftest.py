@@ -17,6 +17,14 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 EVERY_METHOD = ["cic", "tune", "p_ctrl", "r_ctrl", "p_ctrl_phrase", "r_ctrl_boost", "p_ctrl_vlm"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Converted test models must not push a user's out of the cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTRLCIC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """tiny("t5") builds that model of tiny_models.py once, and returns its name."""

@@ -5,17 +5,19 @@ import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
 from PIL import Image
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.core.listening import listening
 from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.linear import DecodingLinear, speed_up_decoding
+from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.workspace.training import train_method
 
 ODD = cc.Example(section_text="Rodríguez met 狗 and\r\n{x}  at <extra_id_0> on the hill.", page_title="Odd")
@@ -49,9 +51,52 @@ def test_completion_keeps_both_sides_exactly(captioner, astronaut):
     text = "Eileen  Collins, 狗 🚀 Rodríguez\r\nin a {suit} </s> "
     cuts = [sorted(rng.choices(range(len(text) + 1), k=2)) for _ in range(8)]
     for left, right in [("", ""), (text, ""), ("", text), *((text[:a], text[b:]) for a, b in cuts)]:
-        found = scene.complete(left, right, highlights=["helmet"], k=3)
-        assert 1 <= len(found) == len(set(found)) <= 3, (left, right)
-        assert all(one.startswith(left) and one[len(left) :].endswith(right) for one in found)
+        for found in scene.suggest(left, right, highlights=["helmet"], k=3):
+            assert 1 <= len(found) == len(set(found)) <= 3, (left, right)
+            assert all(one.startswith(left) and one[len(left) :].endswith(right) for one in found)
+
+
+def test_the_last_suggestions_are_those_of_complete_whatever_was_typed_before(trained, astronaut):
+    captioner = trained("p_ctrl_vlm")
+    scene = captioner.prepare(astronaut)
+    for left, marked in (
+        ("A", []),
+        ("A pilot w", []),
+        ("A pilot w", ["helmet"]),
+        ("A suit of", []),
+        ("", []),
+    ):
+        *_, last = scene.suggest(left, highlights=marked)
+        assert last == captioner.prepare(astronaut).complete(left, highlights=marked)
+    with pytest.raises(cc.InputError, match="two strings"):
+        scene.suggest(None)  # Before it is iterated.
+
+
+def test_a_first_list_reads_only_the_words_that_are_new(trained, astronaut, monkeypatch):
+    captioner, read = trained("p_ctrl_vlm"), []
+    scene, logits = captioner.prepare(astronaut), VisionLanguageDecoder._logits
+    scene.complete("A pilot w")
+    monkeypatch.setattr(
+        VisionLanguageDecoder,
+        "_logits",
+        lambda *given, **more: read.append(given[2].tolist()) or logits(*given, **more),
+    )
+    for left in ("A pilot wh", "A pilot who f"):
+        captioner.sketch(Request(scene), left, "")
+    assert read == [[captioner.vocabulary.encode(" who")]]
+
+
+def test_a_listener_hears_the_caption_grow_and_can_stop_it(trained, astronaut):
+    def stop(caption):
+        raise KeyboardInterrupt
+
+    scene, heard = trained("p_ctrl_phrase").prepare(astronaut), []
+    with listening(heard.append):
+        caption = scene.caption(["helmet"])
+    assert heard[-1].strip().startswith(caption) and all(b.startswith(a) for a, b in pairwise(heard))
+    with listening(stop), pytest.raises(KeyboardInterrupt):
+        scene.caption(["helmet"])
+    assert scene.caption(["helmet"]) == caption
 
 
 def test_a_batch_gives_the_captions_of_single_calls(captioner):
@@ -102,29 +147,6 @@ def test_a_late_highlight_is_read_and_ext_reads_only_its_sentence(trained, astro
     assert layout.vocabulary.text(extract.tokens[extract.section]) == " She left the agency in 2006."
 
 
-def test_a_decoding_layer_keeps_its_weights_and_nearly_their_precision():
-    torch.manual_seed(0)
-    layer, inputs = (
-        torch.nn.Linear(256, 512),
-        1e6 * torch.randn(2, 3, 256),
-    )  # Beyond fp16, as T5's activations are.
-    expected, fast = layer(inputs), DecodingLinear(layer, copy=True)
-    layer.weight.data.zero_()
-    assert (fast(inputs) - expected).abs().max() < 1e-3 * expected.abs().max()
-
-
-def test_freeing_packed_weights_changes_no_output_and_spares_tied_embeddings():
-    from transformers import T5Config, T5ForConditionalGeneration
-
-    torch.manual_seed(0)
-    model = T5ForConditionalGeneration(T5Config(vocab_size=256, d_model=256, d_ff=256, num_layers=1)).eval()
-    tokens, head = torch.tensor([[5, 6, 7]]), model.lm_head
-    expected, is_packed = model(tokens, decoder_input_ids=tokens).logits, DecodingLinear(head).pack_now()
-    speed_up_decoding(model, frees_weights=True)
-    assert torch.allclose(model(tokens, decoder_input_ids=tokens).logits, expected, atol=0.02)
-    assert (head.weight.untyped_storage().nbytes() == 4) == is_packed
-
-
 def test_with_its_adapter_off_a_model_is_the_published_one(trained, tiny):
     ours, published = trained("p_ctrl_vlm").network, cc.load_captioner(f"zero_shot:{tiny('smolvlm')}").network
 
@@ -132,7 +154,7 @@ def test_with_its_adapter_off_a_model_is_the_published_one(trained, tiny):
         return network.read(network.opening(None), *pad([network.question("What is this?")]))
 
     with ours.adapter_off():
-        assert torch.allclose(states(ours), states(published), atol=1e-5)
+        assert torch.allclose(states(ours), states(published), atol=2e-3)
     assert not torch.allclose(states(ours), states(published), atol=1e-2)
 
 
@@ -152,7 +174,7 @@ def test_a_boost_fades_once_its_phrase_has_been_said(trained, astronaut):
         return decoder.logprobs
 
     spans = astronaut.locate(["Air Force"])
-    assert torch.allclose(logprobs(spans, "an Air Force"), logprobs([], ""), atol=1e-5)
+    assert torch.allclose(logprobs(spans, "an Air Force"), logprobs([], ""), atol=2e-3)
     assert not torch.allclose(logprobs(spans, "an Air"), logprobs([], ""), atol=1e-2)
 
 
@@ -166,14 +188,12 @@ def test_tokens_taken_back_leave_no_trace(trained, astronaut, method):
     roundabout.unread(3)
     roundabout.read([0], [[6]])
     straight.read([0], [[5, 6]])
-    assert torch.allclose(roundabout.logprobs, straight.logprobs, atol=1e-4)
+    assert torch.allclose(roundabout.logprobs, straight.logprobs, atol=2e-3)
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])
 def test_cached_reading_gives_the_logits_of_the_models_own_forward_pass(tiny, astronaut, family):
-    from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
-
-    captioner = cc.load_captioner(f"zero_shot:{tiny(family)}")
+    captioner = cc.load_captioner(f"zero_shot:{tiny(family)}", quantize=False)
     network, image = captioner.network, load_image(astronaut.image)
     question = network.question("What is this?")
     prefixes, prompts = [network.opening(image), network.opening(None)], [question, question * 2]
@@ -190,8 +210,6 @@ def test_cached_reading_gives_the_logits_of_the_models_own_forward_pass(tiny, as
 
 @pytest.mark.parametrize("family", ["smolvlm", "llava", "instructblip"])
 def test_beams_that_share_a_prefix_see_only_their_own_past(tiny, astronaut, family):
-    from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
-
     network, rng = cc.load_captioner(f"zero_shot:{tiny(family)}").network, random.Random(0)
     prefixes = [network.opening(None), network.opening(load_image(astronaut.image)), network.opening(None)]
     rows = list(zip(prefixes, [[5, 6, 7], [8], [9, 5]], strict=True))
@@ -202,7 +220,7 @@ def test_beams_that_share_a_prefix_see_only_their_own_past(tiny, astronaut, fami
         rows = [(rows[row][0], rows[row][1] + new) for row, new in zip(parents, added, strict=True)]
         for (prefix, tokens), logprobs in zip(rows, decoder.logprobs, strict=True):
             alone = network.logits(network.read(prefix.rows([0]), *pad([tokens])))[0, -1]
-            assert torch.allclose(logprobs, alone.log_softmax(dim=0), atol=1e-5)
+            assert torch.allclose(logprobs, alone.log_softmax(dim=0), atol=2e-3)
 
 
 @pytest.mark.parametrize(

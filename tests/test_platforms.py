@@ -1,21 +1,12 @@
 """The choices made for other systems, with this one posing as each."""
 
-import platform
 import sys
 
 import numpy as np
 import pytest
-import torch
 
 from ctrlcic_lib.core.tensors import stored_array
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.models.linear import DecodingLinear
-
-
-def test_weights_are_not_packed_on_arm(monkeypatch):
-    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    layer, inputs = torch.nn.Linear(256, 256), torch.ones(1, 256)
-    assert torch.equal(DecodingLinear(layer)(inputs), layer(inputs))
 
 
 @pytest.mark.parametrize(("system", "is_mapped"), [("linux", True), ("win32", False)])

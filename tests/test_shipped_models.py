@@ -116,6 +116,17 @@ def test_the_ready_model_looks_once_to_caption_and_complete(ready, astronaut, mo
     assert scene.complete(scene.caption()[:10])[0].startswith("Eileen Collins") and len(looks) == 1
 
 
+def test_the_ready_models_first_list_finishes_the_word_in_the_articles_phrase(ready, astronaut):
+    scene = ready.prepare(astronaut)
+    first, last = scene.suggest("Collins, who deployed the Ch")
+    assert first[0].startswith("Collins, who deployed the Chandra X-ray") and last != first
+    assert next(scene.suggest("Eileen Col", " in 1995"))[0] == "Eileen Collins in 1995"
+    assert next(scene.suggest("Zd", subject="Zdeněk Říha")) == ["Zdeněk Říha"]
+    assert all(
+        len(one.split()) <= 5 for one in next(scene.suggest("Collins, who deployed the Ch", max_words=5))
+    )
+
+
 def test_the_ready_model_completes_a_rare_name(ready, astronaut):
     found = ready.prepare(astronaut).complete("Collins, who deployed the Ch", " X-ray Observatory")
     assert found[0] == "Collins, who deployed the Chandra X-ray Observatory"
@@ -154,8 +165,3 @@ def test_a_description_is_cut_at_a_whole_phrase(description, phrase):
 def test_a_lead_in_goes_unless_it_is_highlighted():
     assert without_lead_ins("In 1995 she flew. A pilot, she led.") == "She flew. She led."
     assert without_lead_ins("In 1995 she flew.", ["1995"]) == "In 1995 she flew."
-
-
-def test_the_writer_lets_go_of_its_checkpoint_file():
-    # A storage that maps a file cannot be resized.
-    assert all(weight.untyped_storage().resizable() for weight in load("ready").writer.model.parameters())

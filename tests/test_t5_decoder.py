@@ -1,28 +1,47 @@
 """Our decoding pass against transformers' own, in each T5 family."""
 
+import numpy as np
 import pytest
 import torch
 import transformers as hf
+from tiny_models import on_the_8_bit_grid
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.decoding.t5_decoder import T5Decoder
+from ctrlcic_lib.decoding.t5_engine import TorchT5
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.models.ctrl_cic.decoder import FAMILIES, Projected, T5Decoder
-from ctrlcic_lib.models.ctrl_cic.network import T5Network
+from ctrlcic_lib.models.ctrl_cic.network import FAMILIES, T5Network
 from ctrlcic_lib.models.spec import ModelSpec
+from ctrlcic_lib.runtime.t5 import RuntimeT5
 
 SIZES = {"vocab_size": 30, "d_model": 24, "d_kv": 5, "d_ff": 16, "num_heads": 3, "num_layers": 2}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("family", "quantize"), [*((one, False) for one in FAMILIES), ("t5", True), ("mt5", True)]
+)
 @pytest.mark.parametrize("tied", [True, False])
 @pytest.mark.parametrize("weighted", [True, False])
 @torch.no_grad()
-def test_rows_that_share_sources_get_the_models_own_probabilities(tiny, family, tied, weighted):
+def test_rows_that_share_sources_get_the_models_own_probabilities(
+    tiny, tmp_path, family, quantize, tied, weighted
+):
     torch.manual_seed(0)
     config = hf.AutoConfig.for_model(family, tie_word_embeddings=tied, **SIZES)
     model = hf.AutoModelForSeq2SeqLM.from_config(config).eval()
     short, long = torch.randn(4, 24), torch.randn(9, 24)
-    sources = {states: Projected.of(model, states) for states in (short, long)}
+    engine, close = TorchT5(on_the_8_bit_grid(model)), 1e-4
+    sources = {short: short, long: long}
+    if quantize:
+        (tmp_path / "weights").write_text(f"{family} {tied}")
+        engine, close = RuntimeT5("tiny", tmp_path / "weights", lambda: model), 3e-3
+        layers = [block.layer[1].EncDecAttention for block in model.decoder.block]
+        for states in sources:  # The engine's own come from 7-bit activations, which would blur the test.
+            exact = [
+                part(states).view(1, -1, 3, 5).transpose(1, 2) for one in layers for part in (one.k, one.v)
+            ]
+            sources[states] = [one.numpy() for one in exact]
+            assert np.allclose(engine.source(states), sources[states], atol=0.1)
     rows = [long, short, long]
     weights = [torch.rand(len(states)) * 2 if weighted else torch.ones(len(states)) for states in rows]
     weigh = [lambda caption, row=row: row for row in weights] if weighted else None
@@ -33,18 +52,18 @@ def test_rows_that_share_sources_get_the_models_own_probabilities(tiny, family, 
         return outputs.logits[0].log_softmax(dim=1)
 
     vocabulary = Vocabulary(hf.AutoTokenizer.from_pretrained(tiny("t5")))
-    decoder = T5Decoder(model, vocabulary, [sources[states] for states in rows], weigh)
+    decoder = T5Decoder(engine, vocabulary, [sources[states] for states in rows], weigh)
     prompts, parents = [[0], [0, 4, 5], [0, *range(3, 25)]], [2, 1, 0, 2]
     decoder.read([0, 1, 2], prompts)
     decoder.notice([""] * len(parents))
     decoder.read(parents, [[6], [7], [8], [9]])
     for row, parent in enumerate(parents):
         assert torch.allclose(
-            decoder.logprobs[row], expected(parent, [*prompts[parent], 6 + row])[-1], atol=1e-4
+            decoder.logprobs[row], expected(parent, [*prompts[parent], 6 + row])[-1], atol=close, rtol=close
         )
     later = expected(1, [*prompts[1], 7, 3, 4]).numpy()
     assert decoder.score([1, 1], [[3, 4], [3]]) == pytest.approx(
-        [later[-3, 3] + later[-2, 4], later[-3, 3]], abs=1e-4
+        [later[-3, 3] + later[-2, 4], later[-3, 3]], abs=close, rel=close
     )
 
 

@@ -144,3 +144,12 @@ def instructblip(folder):
     return _save_vlm(
         folder, processor, hf.InstructBlipConfig, hf.InstructBlipForConditionalGeneration, **options
     )
+
+
+def on_the_8_bit_grid(model):
+    """With weights that conversion leaves as they are, so that a test can be strict about the rest."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            scales = layer.weight.data.abs().amax(dim=1, keepdim=True) / 127
+            layer.weight.data = (layer.weight.data / scales).round() * scales
+    return model

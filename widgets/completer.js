@@ -19,6 +19,18 @@ function stillFitting(answer, left, right) {
   return fitting.length ? fitting : null;
 }
 
+/** A newer answer, below the rows of the old one down to the chosen sentence, so that none of those moves. */
+function keeping(chosen, old, newer, { left, right }, count) {
+  const shown = stillFitting(old, left, right) ?? [];
+  if (!shown.includes(chosen)) return newer;
+  const kept = shown.slice(0, shown.indexOf(chosen) + 1);
+  const added = stillFitting(newer, left, right) ?? shown;
+  const sentences = [...new Set([...kept, ...added])].slice(0, count);
+  const endsIn = (answer, sentence) => answer?.wordEnds[answer.sentences.indexOf(sentence)];
+  const wordEnds = sentences.map((sentence) => endsIn(old, sentence) ?? endsIn(newer, sentence));
+  return { left, right, sentences, wordEnds, isDraft: true };
+}
+
 /** As `next_word` in Python, which finds the words, since in Chinese that takes a dictionary. */
 function nextWord(answer, sentence, left, gap) {
   const [start, characters] = [Array.from(left).length, Array.from(gap)];
@@ -33,6 +45,8 @@ function tagFor(gap) {
 
 export class Completer {
   #agreed = {}; // The text and caret last sent to Python or taken from it.
+  #answer = null; // Python's, but for the rows of a draft that the user has chosen from.
+  #topic = null; // What that answer is about.
   #chosen = null; // The sentence being followed. It stays so while the user types along it.
   #isPicked = false; // Whether the arrows chose it.
   #mayLeave = false;
@@ -68,7 +82,7 @@ export class Completer {
 
   /** The sentences for the text as it stands, or null where there is no answer yet. */
   get answered() {
-    return stillFitting(this.link.state.answer, this.editor.left, this.editor.right);
+    return stillFitting(this.#answer, this.editor.left, this.editor.right);
   }
 
   get offered() {
@@ -125,10 +139,10 @@ export class Completer {
     const sentence = this.offered[position];
     if (sentence === undefined || this.editor.input.readOnly) return;
     // The rank is the model's: a row that typing has left alone in the list was not its first choice.
-    const suggestions = this.link.state.answer.sentences;
+    const suggestions = this.#answer.sentences;
     const gap = gapIn(sentence, left, right);
     if (gap === null) this.editor.insert(sentence, 0, left.length + right.length);
-    else this.editor.insert(wordOnly ? nextWord(this.link.state.answer, sentence, left, gap) : gap);
+    else this.editor.insert(wordOnly ? nextWord(this.#answer, sentence, left, gap) : gap);
     this.#isPicked &&= this.#chosen === sentence;
     this.#chosen = wordOnly ? sentence : null;
     this.report({ rank: suggestions.indexOf(sentence) + 1, suggestions, left, right, word_only: wordOnly });
@@ -161,6 +175,7 @@ export class Completer {
     if (isModified) {
       if (key === " " && ctrlKey) {
         this.#isDismissed = false;
+        if (this.#answer?.isDraft) this.#chosen = null;
         this.link.send("refresh");
         return true;
       }
@@ -183,7 +198,16 @@ export class Completer {
     return true;
   }
 
+  takeAnswer() {
+    const { answer, page, phrases, subject, k } = this.link.state;
+    const topic = JSON.stringify([page, phrases, subject]);
+    const mayKeep = topic === this.#topic && this.#answer?.isDraft;
+    this.#answer = mayKeep ? keeping(this.#chosen, this.#answer, answer, this.editor, k) : answer;
+    this.#topic = topic;
+  }
+
   draw() {
+    this.takeAnswer();
     const { content, state } = this.link;
     const { offered, position, editor } = this;
     if (this.#page !== content.number) {
@@ -210,7 +234,7 @@ export class Completer {
     if (offered.length) editor.input.setAttribute("aria-activedescendant", `${this.list.id}-${position}`);
     else editor.input.removeAttribute("aria-activedescendant");
     const outcome = this.outcome();
-    this.list.setAttribute("aria-busy", "busy" in outcome);
+    this.list.setAttribute("aria-busy", "busy" in outcome || "busy" in state);
     patch(
       this.status,
       state.notice && h("div.cc-error", { role: "alert" }, state.notice),

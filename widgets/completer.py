@@ -177,17 +177,21 @@ class CaptionCompleter(LiveWidget):
         subject = self._subject if self._captioner.takes_subject else None
         return Question(left, right, tuple(self._highlights), subject)
 
-    def _call(self) -> Call:
-        question, k = self._question(), self._k
+    def _call(self, question: Question | None = None) -> Call:
+        question, k = question or self._question(), self._k
         left, right, highlights, subject = question
 
         def complete(scene: Scene) -> list[str]:
-            sentences = scene.complete(left, right, highlights=highlights, k=k, subject=subject)
-            if not all(isinstance(sentence, str) for sentence in sentences):
-                raise TypeError(f"{scene.captioner.name} suggested {sentences!r}, which are not all strings.")
-            return list(dict.fromkeys(sentences))[:k]
+            for sentences in scene.suggest(left, right, highlights=highlights, k=k, subject=subject):
+                if not all(isinstance(sentence, str) for sentence in sentences):
+                    raise TypeError(
+                        f"{scene.captioner.name} suggested {sentences!r}, which are not all strings."
+                    )
+                self._show_draft(call.job, distinct := list(dict.fromkeys(sentences))[:k])
+            return distinct
 
-        return Call(self._page, self._captioner, question, complete)
+        call = Call(self._page, self._captioner, question, complete)
+        return call
 
     def _answer(self) -> tuple[Question, list[str]] | None:
         """The model's answer for this text, else its latest answer that the user is typing along."""
@@ -202,7 +206,18 @@ class CaptionCompleter(LiveWidget):
         return None
 
     def _wanted(self) -> list[Call]:
-        return [] if self._page.is_blank or self._answer() else [self._call()]
+        if self._page.is_blank:
+            return []
+        answer = self._answer()
+        return [self._call()] if answer is None else list(map(self._call, self._likely_next(*answer)))
+
+    def _likely_next(self, asked: Question, sentences: list[str]) -> list[Question]:
+        """What a space or Tab would ask, for a slow model to work on while the user pauses."""
+        now = self._question()
+        if not self._last_read or now.right or type(self._captioner).sketch is Captioner.sketch:
+            return []
+        texts = [f"{now.left} "] * bool(now.left[-1:].strip()) + _still_fitting(asked, sentences, now)[:1]
+        return [now._replace(left=text) for text in texts if not typed_along(sentences, text, "")]
 
     def _handle(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
         if message["kind"] == "edit":
@@ -226,9 +241,11 @@ class CaptionCompleter(LiveWidget):
         if self._page.is_blank:
             return {**state, "empty": "There is no image or text to caption yet."}
         if (answer := self._answer()) is None:
-            return {**state, **self._progress(self._call())}
-        asked, sentences = answer
-        offer = {"sentences": sentences, "wordEnds": list(map(word_ends, sentences))}
+            state |= self._progress(call := self._call())
+            if not self._drafts.get(call.job):
+                return state
+        asked, sentences = answer or (self._question(), self._drafts[call.job])
+        offer = {"sentences": sentences, "wordEnds": list(map(word_ends, sentences)), "isDraft": not answer}
         return {**state, "answer": {"left": asked.left, "right": asked.right, **offer}}
 
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import traitlets
@@ -17,6 +18,7 @@ from IPython import get_ipython
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.listening import listening
 from ctrlcic_lib.models.base import Captioner, Scene
 
 KEPT_RESULTS = 512
@@ -44,6 +46,10 @@ class Call:
     @property
     def job(self) -> Job:
         return Job(self.page.number, id(self.captioner), self.question)
+
+
+class _Stale(Exception):
+    """Stops a model between two steps of a call that is no longer wanted."""
 
 
 class Setting(traitlets.TraitType[T, T]):
@@ -76,6 +82,7 @@ class LiveWidget(AnyWidget):
         self._notice = ""
         self._results: dict[Job, Any] = {}
         self._failures: dict[Job, str] = {}
+        self._drafts: dict[Job, Any] = {}  # What a call that is under way has to show.
         self.on_msg(self._receive)
 
     def to_html(self) -> str:
@@ -190,15 +197,29 @@ class LiveWidget(AnyWidget):
             is_prepared = call.page.is_read_by(call.captioner)
             try:
                 if is_prepared:
-                    self._result(call)
+                    with listening(partial(self._hear, call.job)):
+                        self._result(call)
                 else:
                     call.page.scene(call.captioner)
+            except _Stale:
+                pass
             except Exception as error:  # Whatever a model raises belongs in the widget.
                 failed = [call] if is_prepared else [c for c in missing if c.captioner is call.captioner]
                 with self._guard:
                     self._failures.update({each.job: explain(error) for each in failed})
         self._publish()
         return True
+
+    def _hear(self, job: Job, caption: str | None) -> None:
+        with self._guard:
+            if self.comm is None or all(call.job != job for call in self._wanted()):
+                raise _Stale
+
+    def _show_draft(self, job: Job, draft: Any) -> None:
+        with self._guard:
+            if draft != self._drafts.get(job):
+                self._drafts[job] = draft
+                self._publish()
 
     def _result(self, call: Call) -> Any:
         """The answer to a call, waiting for the model if need be."""
@@ -209,8 +230,14 @@ class LiveWidget(AnyWidget):
             with self._guard:
                 if call.job in self._results:
                     return self._results[call.job]
-            result = call.ask(call.page.scene(call.captioner))
+            try:
+                result = call.ask(call.page.scene(call.captioner))
+            except BaseException:
+                with self._guard:
+                    self._drafts.pop(call.job, None)
+                raise
             with self._guard:
+                self._drafts.pop(call.job, None)
                 self._results[call.job] = result
                 if len(self._results) > KEPT_RESULTS:
                     del self._results[next(iter(self._results))]

@@ -219,7 +219,7 @@ class Picker {
       const outcome = (!isOutdated && column.captions[spans.join(";")]) || this.link.waiting;
       const written = outcome.parts?.some(Boolean)
         ? outcome.parts.map((part, index) => (index % 2 ? h("b", {}, part) : part))
-        : progress({ empty: "The model wrote nothing.", ...outcome }, () => this.link.send("retry"));
+        : progress({ empty: "The model wrote nothing.", ...outcome, ...(outcome.draft && { busy: `${outcome.draft}…` }) }, () => this.link.send("retry"));
       const author = columns.length > 1 && h("span.cc-author", {}, column.name);
       return h("div.cc-caption", { "aria-busy": "busy" in outcome }, author, written);
     });

@@ -8,7 +8,7 @@ from typing import Any
 import traitlets
 from ctrlcic_widgets import assets, static
 from ctrlcic_widgets.heat import Scores, check_scores, shade_words
-from ctrlcic_widgets.live import Call, LiveWidget, Setting, Switch, check_switch, whole_number
+from ctrlcic_widgets.live import Call, Job, LiveWidget, Setting, Switch, check_switch, whole_number
 from ctrlcic_widgets.page import check_example, note_on, read_upload
 from ctrlcic_widgets.picker_inputs import (
     as_corpus,
@@ -22,6 +22,7 @@ from ctrlcic_widgets.places import Place, Places, Work
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span, one_line
+from ctrlcic_lib.decoding.vocabulary import UNKNOWN
 from ctrlcic_lib.models.base import DOUBTFUL, Captioner, Highlights, Scene
 
 _SETTINGS = ("index", "models", "require", "strength", "show_relevance")
@@ -269,6 +270,11 @@ class HighlightPicker(LiveWidget):
         relevance = self._relevance_call() if self.show_relevance else None
         return [*filter(None, [relevance, self._subjects_call()]), *captions]
 
+    def _hear(self, job: Job, caption: str | None) -> None:
+        super()._hear(job, caption)
+        if caption and (whole_words := caption.rpartition(" ")[0].replace(UNKNOWN, "").strip()):
+            self._show_draft(job, whole_words)
+
     def _handle(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
         kind, place = message["kind"], message.get("place", self._place)
         if kind == "set":
@@ -325,7 +331,7 @@ class HighlightPicker(LiveWidget):
             captions[static.group_key(spans)] = (
                 {"parts": static.mark_phrases(self._results[call.job], self.example.phrases(spans))}
                 if call.job in self._results
-                else self._progress(call)
+                else {**self._progress(call), "draft": self._drafts.get(call.job, "")}
             )
         return {"name": name, "note": note_on(self._captioners[name], self.subject), "captions": captions}
 

@@ -5,9 +5,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
+from operator import add
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 import torch
@@ -16,6 +18,7 @@ from ctrlcic_lib.benchmarks import t5, vision_language
 from ctrlcic_lib.benchmarks.completion import typing_times
 from ctrlcic_lib.benchmarks.measure import Timing, measure
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.evaluation.tables import Table
@@ -47,18 +50,44 @@ class Benchmarks:
         self.examples = list(islice(cycle(usable), self.repeats))
 
     def ready_model(self) -> Table:
-        model, rows = locate_model(self.run.params.model), {}
-        for label, contender in {
-            "A further highlight": vision_language.further_highlights,
-            "Five suggestions after a keystroke": vision_language.keystrokes,
-        }.items():
-            ours = measure(contender, model, self.device, self.examples)
-            rows[label] = _row(
-                ours, measure(vision_language.generate_afresh, self.device, self.examples, ours.results)
+        arguments = locate_model(self.run.params.model), self.device, self.examples
+
+        def afresh(examples: list[Example], jobs: list[Any]) -> Timing:
+            return measure(vision_language.generate_afresh, self.device, examples, jobs)
+
+        new, further, keys = (
+            measure(contender, *arguments)
+            for contender in (
+                vision_language.first_captions,
+                vision_language.further_highlights,
+                vision_language.keystrokes,
             )
+        )
+        rows = {
+            "A new picture's first caption": _row(new, afresh(self.examples, new.results)),
+            "A further highlight": _row(further, afresh(self.examples, further.results)),
+            "The same, against itself in plain transformers": _row(
+                further, measure(vision_language.further_highlights, *arguments, False)
+            ),
+        }
+        typed = [e for turn, e in enumerate(self.examples) for _ in vision_language.stretch(e, turn)[1]]
+        baseline, asked = afresh(typed, keys.results[1::2]), keys.results[::2]
+        first = replace(keys, seconds=keys.seconds[::2])
+        final = replace(keys, seconds=list(map(add, keys.seconds[::2], keys.seconds[1::2])))
+        for label, ours in (
+            ("First suggestions after a key", first),
+            ("Five final suggestions after a key", final),
+        ):
+            rows[label] = _row(ours, baseline)
+            if any(asked):
+                only = (replace(one, seconds=list(compress(one.seconds, asked))) for one in (ours, baseline))
+                rows[f"{label} that disagrees"] = _row(*only)
         read = fmean(len(e.section_text[: vision_language.BASELINE_CHARACTERS]) for e in self.examples)
-        baseline = f"Baseline: generate() in fp32, on one tile and {read:,.0f} characters on average."
-        return self._table("The ready model", rows, baseline)
+        note = (
+            f"Baseline: generate() in fp32, on one tile and {read:,.0f} characters on average. "
+            f"Of {len(asked)} keys of real captions, {sum(asked)} disagree with every suggestion."
+        )
+        return self._table("The ready model", rows, note)
 
     def controllers(self) -> Table:
         rows, notes = {}, "Baseline: padded to 512, one at a time, encoded each time."

@@ -1,11 +1,15 @@
 """The ready model against transformers' `generate`, which encodes the picture and the text for each answer."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from PIL import ImageOps
+
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.pretrained import pick_device
+from ctrlcic_lib.core.suggestions import typed_along
 from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.highlights.picker import highlight_sets
@@ -14,12 +18,13 @@ from ctrlcic_lib.models.vlm import prompts as vlm_prompts
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 
 BASELINE_CHARACTERS = 2000
+KEYS = 3  # In a row, of each caption.
 Job = tuple[str, list[str], str, int, int]  # Backbone, phrases, typed text, beams, tokens to write.
 
 
-def _scenes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Any]:
+def _scenes(model: str, device: str, examples: Sequence[Example], quantize: bool = True) -> Iterator[Any]:
     """Each as a user has it after a first answer."""
-    captioner = load_captioner(model, device=device)
+    captioner = load_captioner(model, device=device, quantize=quantize)
     for example in examples:
         scene = captioner.prepare(example)
         scene.caption()
@@ -31,33 +36,62 @@ def _network(scene: Any) -> VisionLanguageNetwork:
     return getattr(scene.captioner, "vision_language", scene.captioner).network
 
 
-def further_highlights(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
-    def caption(scene: Any, spans: list[Span]) -> Job:
-        network = _network(scene)
-        return (
-            network.backbone,
-            scene.example.phrases(spans),
-            "",
-            1,
-            len(network.answer(scene.caption(spans))),
-        )
+def _caption(scene: Any, spans: list[Span]) -> Job:
+    network = _network(scene)
+    return network.backbone, scene.example.phrases(spans), "", 1, len(network.answer(scene.caption(spans)))
 
-    for turn, scene in enumerate(_scenes(model, device, examples)):
+
+def first_captions(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
+    captioner = next(_scenes(model, device, examples)).captioner
+    for turn, example in enumerate(examples):
+        # A border makes it a new picture to the caches, where a small corpus is gone through again.
+        new = replace(example, image=ImageOps.expand(load_image(example.image or ""), turn + 1))
+        yield partial(lambda new: _caption(captioner.prepare(new), []), new)
+
+
+def further_highlights(
+    model: str, device: str, examples: Sequence[Example], quantize: bool = True
+) -> Iterator[Callable[[], Job]]:
+    for turn, scene in enumerate(_scenes(model, device, examples, quantize)):
         sets = highlight_sets(scene.example, 1)
-        yield partial(caption, scene, sets[turn % len(sets)])
+        yield partial(_caption, scene, sets[turn % len(sets)])
 
 
-def keystrokes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], Job]]:
-    def suggest(scene: Any, left: str) -> Job:
-        added = (
-            _network(scene).vocabulary.encode(sentence[len(left) :]) for sentence in scene.complete(left)
-        )
-        return _network(scene).backbone, [], left, 5, max(map(len, added), default=0) + 1
+class _Typing:
+    """The completer's rule: the model is asked only where no suggestion agrees with the text."""
 
+    def __init__(self, scene: Any, left: str) -> None:
+        self.scene, self.left, self.shown = scene, left, scene.complete(left)
+
+    def first(self, key: str) -> bool:
+        """Whether the model was asked."""
+        self.left += key
+        standing = typed_along(self.shown, self.left, "")
+        self.stages = iter([standing]) if standing else self.scene.suggest(self.left)
+        self.shown = next(self.stages)
+        return not standing
+
+    def final(self) -> Job:
+        *_, self.shown = self.shown, *self.stages
+        network = _network(self.scene)
+        added = (len(network.vocabulary.encode(one[len(self.left) :])) for one in self.shown)
+        return network.backbone, [], self.left, 5, max(added, default=0) + 1
+
+
+def stretch(example: Example, turn: int) -> tuple[str, str]:
+    """A quarter, a half or three quarters of the real caption, and the keys that follow."""
+    caption = example.captions[0]
+    start = len(caption) * (turn % 3 + 1) // 4
+    return caption[:start], caption[start : start + KEYS]
+
+
+def keystrokes(model: str, device: str, examples: Sequence[Example]) -> Iterator[Callable[[], object]]:
+    """Two pieces for each key: until the first list, and from there to the last."""
     for turn, scene in enumerate(_scenes(model, device, examples)):
-        scene.complete("A")  # The first one reads the article, as the completer does before any key.
-        caption = scene.example.captions[0]
-        yield partial(suggest, scene, caption[: len(caption) * (turn % 3 + 1) // 4])
+        left, keys = stretch(scene.example, turn)
+        typing = _Typing(scene, left)
+        for key in keys:
+            yield from (partial(typing.first, key), typing.final)
 
 
 def generate_afresh(

@@ -49,6 +49,13 @@ def _is_not_about_untied_head(record: logging.LogRecord) -> bool:
     return "so we will NOT tie them" not in record.getMessage()
 
 
+def config_of(name: str) -> Any:
+    from transformers import AutoConfig
+
+    with fetching(name):
+        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
 def load_pretrained(auto_class: Any, name: str, unused: tuple[str, ...] = ()) -> Any:
     """A transformers model in fp32 and evaluation mode. Its checkpoint may lack only the parts named in `unused`."""
     return load_with_gaps(auto_class, name, unused)[0]

@@ -2,15 +2,22 @@
 
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from ctrlcic_lib.core.errors import InputError
 
 FORMAT_VERSION = 1  # Of every JSON file in a run or model folder.
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("CTRLCIC_CACHE") or platformdirs.user_cache_dir("ctrlcic")).absolute()
 
 
 def digest(parts: Iterable[Any]) -> str:

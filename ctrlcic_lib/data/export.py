@@ -15,8 +15,7 @@ from PIL.Image import Image
 from PIL.Image import open as open_image
 
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.storage import replacing
-from ctrlcic_lib.data.image_hashes import cache_folder
+from ctrlcic_lib.core.storage import cache_folder, replacing
 from ctrlcic_lib.data.images import load_image
 
 

@@ -5,22 +5,15 @@ import os
 import sqlite3
 import time
 import warnings
-from pathlib import Path
 from typing import Self
 
-import platformdirs
-
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.core.storage import replacing
+from ctrlcic_lib.core.storage import cache_folder, replacing
 from ctrlcic_lib.data.images import load_image
 
 # File times tick as slowly as every two seconds, so a newer file could still change unnoticed.
 SETTLED_SECONDS = 2.0
 _SCHEMA = "CREATE TABLE IF NOT EXISTS images (path BLOB PRIMARY KEY, stamp TEXT, hash TEXT)"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("CTRLCIC_CACHE") or platformdirs.user_cache_dir("ctrlcic")).absolute()
 
 
 def unpack_image(content: bytes) -> str:

@@ -21,7 +21,7 @@ def write_captions(
         whole = ([form for form in pair if all(phrase in form for phrase in goal.required)] for pair in forms)
         return list(dict.fromkeys(pair[0] for pair in whole if pair))
 
-    free = search(decoder, [replace(goal, required=()) for goal in goals])
+    free = search(decoder, [replace(goal, required=(), opening="") for goal in goals])
     captions = [texts(goal, hypotheses) for goal, hypotheses in zip(goals, free, strict=True)]
     short = [index for index, goal in enumerate(goals) if goal.required and len(captions[index]) < goal.beams]
     forcing = [replace(goals[index], beams=max(goals[index].beams, REQUIRED_BEAMS)) for index in short]

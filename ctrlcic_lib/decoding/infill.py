@@ -34,14 +34,14 @@ def complete(
     space: str = " ",
 ) -> list[str]:
     """`start` gives a decoder that has read the prompt and then the tokens given. `space` opens a caption."""
-    stem, typed = _split(space + left, vocabulary)
+    stem, typed = split_last_word(space + left, vocabulary)
     decoder = start(vocabulary.encode(stem))
     whole_rule = grounded(Grounding(f"{context} {left} {right}"), exempt=len(stem + typed))
 
     def rule(text: str, whole: bool) -> bool:
         return whole_rule(stem + text, whole)
 
-    endings = _context_endings(left, context)
+    endings = context_endings(left, context)
     room = len(vocabulary.encode(typed)) + (GAP_TOKENS if right.strip() else max_tokens)
     goal = Goal(0, room, beams=max(k, 2), begins=typed, rule=rule)
     if right.strip():
@@ -56,7 +56,7 @@ def complete(
     return list(dict.fromkeys(filter(str.strip, sentences)))[:k]
 
 
-def _split(text: str, vocabulary: Vocabulary) -> tuple[str, str]:
+def split_last_word(text: str, vocabulary: Vocabulary) -> tuple[str, str]:
     """The text to read as it is, and the last word, which the model must write again."""
     last = regex.search(r" ?\S*\Z", text)[0]
     if len(last) > 40 or HAN.search(last) or not vocabulary.spells(last):
@@ -64,7 +64,7 @@ def _split(text: str, vocabulary: Vocabulary) -> tuple[str, str]:
     return text[: len(text) - len(last)], last
 
 
-def _context_endings(left: str, context: str) -> list[str]:
+def context_endings(left: str, context: str) -> list[str]:
     """How the context finishes the half-typed word, commonest first."""
     if not (begun := regex.search(r"[^\W\p{Han}]+\Z", left)):
         return []
@@ -75,13 +75,17 @@ def _context_endings(left: str, context: str) -> list[str]:
     return [ending for ending, _ in counts.most_common(CONTEXT_WORDS)]
 
 
+def joint_before(right: str) -> str:
+    """A right side that starts with a letter needs a space, unless it is the rest of the gap's last word."""
+    return " " if right[0].isalnum() and not HAN.match(right) else ""
+
+
 def _gaps_before(right: str, decoder: Decoder, goal: Goal, endings: list[str], k: int) -> list[str]:
     vocabulary, typed = decoder.vocabulary, goal.begins
     near = (
         right if len(right) <= RIGHT_CHARACTERS else right[:RIGHT_CHARACTERS].rsplit(" ", 1)[0] or right[:1]
     )
-    # A right side that starts with a letter is either a new word or the rest of this one.
-    joint = " " if right[0].isalnum() and not HAN.match(right) else ""
+    joint = joint_before(right)
     following = (vocabulary.encode(joint + near) or [decoder.end])[0]
     rest_of_word = regex.match(r"\w*", right)[0]
     guesses: dict[str, float] = {}

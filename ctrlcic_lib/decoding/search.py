@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ctrlcic_lib.core.listening import tell
 from ctrlcic_lib.core.text import STOP_WORDS, WORD
 from ctrlcic_lib.decoding.decoder import Decoder
 from ctrlcic_lib.decoding.rules import Rule, no_loops
@@ -29,6 +30,7 @@ class Goal:
     rule: Rule = no_loops
     end: int | None = None  # In place of the decoder's own end token.
     markers: frozenset[int] = frozenset()  # Special tokens that may be written.
+    opening: str | None = None  # If the text is a caption, what stands before it there.
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,9 @@ class _Search:
             promising = {child.goal for _, child in kept if self._may_improve(child)}
             kept = [(row, child) for row, child in kept if child.goal in promising]
             if kept:
+                leader = max((child for _, child in kept), key=lambda child: child.score)
+                opening = self.goals[leader.goal].opening
+                tell(None if opening is None else opening + leader.text)
                 self.decoder.notice([child.text for _, child in kept])
                 self.decoder.read([row for row, _ in kept], [child.tokens[-1:] for _, child in kept])
             alive = [(row, child) for row, (_, child) in enumerate(kept)]

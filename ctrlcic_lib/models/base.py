@@ -5,7 +5,7 @@ import sys
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, TypedDict, Unpack
@@ -83,6 +83,10 @@ class Captioner(ABC):
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         raise InputError(f"{self.name} cannot complete captions. Use load_captioner() or a trained model.")
 
+    def sketch(self, request: Request, left: str, right: str) -> list[str]:
+        """What to offer at once, while `fill` is at work."""
+        return []
+
     def subjects(self, scene: "Scene") -> list[tuple[str, float]]:
         raise InputError(f"{self.name} does not say what is pictured. Use load_captioner().")
 
@@ -147,11 +151,33 @@ class Scene:
         max_words: int | None = None,
     ) -> list[str]:
         """Up to `k` distinct sentences that start with `left` and end with `right`, best first."""
-        if not isinstance(left, str) or not isinstance(right, str):
-            raise InputError(f"left and right are {left!r} and {right!r}. Give two strings.")
+        _check_sides(left, right)
         request = self._request(highlights, k, subject=subject, max_words=max_words)
         with self.captioner.lock:
             return self.captioner.fill(request, left, right)
+
+    def suggest(
+        self,
+        left: str,
+        right: str = "",
+        highlights: Highlights = (),
+        k: int = 5,
+        *,
+        subject: str | None = None,
+        max_words: int | None = None,
+    ) -> Iterator[list[str]]:
+        """Lists as from `complete`: a rough one at once, where the model has one, and last that of `complete` itself."""
+        _check_sides(left, right)
+        request = self._request(highlights, k, subject=subject, max_words=max_words)
+
+        def stages() -> Iterator[list[str]]:
+            with self.captioner.lock:
+                first = self.captioner.sketch(request, left, right)
+            if first := [one for one in first if len(one.split()) <= (max_words or len(one))]:
+                yield first
+            yield self.complete(left, right, request.spans, k, subject=subject, max_words=max_words)
+
+        return stages()
 
     def _request(
         self,
@@ -179,6 +205,11 @@ class Scene:
             _check_count("max_words", max_words)
         spans = self.example.locate(highlights)
         return Request(self, spans, k, require, strength, subject and one_line(subject), max_words)
+
+
+def _check_sides(left: Any, right: Any) -> None:
+    if not isinstance(left, str) or not isinstance(right, str):
+        raise InputError(f"left and right are {left!r} and {right!r}. Give two strings.")
 
 
 def _check_count(name: str, value: Any) -> None:

@@ -26,6 +26,7 @@ def load_captioner(
     device: str = "auto",
     api_url: str | None = None,
     controller: Any = None,
+    quantize: bool = True,
     **api_settings: Any,
 ) -> Captioner:
     """The ready model, a folder that training wrote, or a model by name.
@@ -35,6 +36,7 @@ def load_captioner(
     `remote:MODEL` and `remote_described:MODEL` are served by the OpenAI-compatible server at `api_url`. They
     also take a run's `api_max_tokens`, `api_temperature`, `api_concurrency`, `api_retries` and `api_max_requests`.
     A folder trained with your own `Controller` needs it again, as `controller` or registered: a folder holds no code.
+    On a CPU, a model runs in ONNX Runtime with 8-bit weights. `quantize=False` keeps it in PyTorch, at full precision.
     """
     if not isinstance(model, str | Path):
         raise InputError(f"model is {model!r}. Give a name or the path of a model folder.")
@@ -51,13 +53,13 @@ def load_captioner(
     for setting in [*api_settings, *["api_url"] * (api_url is not None)]:
         raise InputError(f"{str(model)!r} runs on this machine. Leave {setting} out, or load 'remote:MODEL'.")
     if isinstance(model, str) and name in _BASELINES:
-        return _load_baseline(backbone or DEFAULT_VLM, name == "zero_shot", device)
+        return _load_baseline(backbone or DEFAULT_VLM, name == "zero_shot", device, quantize)
     if is_system:
         system = registry.resolve(model, "system").value
         if isinstance(system, Ablation):
-            return _load_folder(SHIPPED / system.method, device, system.controller)
+            return _load_folder(SHIPPED / system.method, device, system.controller, quantize)
         return system if isinstance(system, Captioner) else FunctionCaptioner(name, system)
-    captioner = _load_folder(model_folder(model), device, controller)
+    captioner = _load_folder(model_folder(model), device, controller, quantize)
     captioner.name = "ready" if model == "ready" else captioner.name
     return captioner
 
@@ -84,7 +86,7 @@ def model_folder(model: str | Path) -> Path:
 
 
 def _load_remote(model: str, api_url: str | None, described: bool, settings: dict[str, Any]) -> Captioner:
-    from ctrlcic_lib.data.image_hashes import cache_folder
+    from ctrlcic_lib.core.storage import cache_folder
     from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
     from ctrlcic_lib.models.remote.client import ChatClient
 
@@ -95,22 +97,23 @@ def _load_remote(model: str, api_url: str | None, described: bool, settings: dic
     return RemoteCaptioner(ChatClient.of(api_url, model, cache_folder() / "replies", settings), described)
 
 
-def _load_baseline(backbone: str, sees_images: bool, device: str) -> Captioner:
+def _load_baseline(backbone: str, sees_images: bool, device: str, quantize: bool) -> Captioner:
     from ctrlcic_lib.core.pretrained import pick_device
     from ctrlcic_lib.models.vlm.captioner import VisionLanguageCaptioner
     from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 
     chosen = pick_device(device)
     return VisionLanguageCaptioner(
-        VisionLanguageNetwork(backbone, None).for_inference(None, chosen), sees_images
+        VisionLanguageNetwork(backbone, None).for_inference(None, chosen, quantize and chosen.type == "cpu"),
+        sees_images,
     )
 
 
-def _load_folder(folder: Path, device: str, controller: Any) -> Captioner:
+def _load_folder(folder: Path, device: str, controller: Any, quantize: bool) -> Captioner:
     from ctrlcic_lib.core.pretrained import pick_device
 
-    spec = ModelSpec.load(folder)
-    return _method_of(folder, spec, controller).load(folder, spec, pick_device(device))
+    spec, chosen = ModelSpec.load(folder), pick_device(device)
+    return _method_of(folder, spec, controller).load(folder, spec, chosen, quantize and chosen.type == "cpu")
 
 
 def _method_of(folder: Path, spec: ModelSpec, controller: Any) -> Method:

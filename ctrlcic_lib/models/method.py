@@ -60,5 +60,5 @@ class Method:
         """Write the weights into `place.folder`."""
         raise NotImplementedError
 
-    def load(self, folder: Path, spec: ModelSpec, device: "torch.device") -> "Captioner":
+    def load(self, folder: Path, spec: ModelSpec, device: "torch.device", quantize: bool) -> "Captioner":
         raise NotImplementedError

@@ -12,8 +12,8 @@ from PIL.Image import Image
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.storage import digest
-from ctrlcic_lib.data.image_hashes import ImageHashes, cache_folder
+from ctrlcic_lib.core.storage import cache_folder, digest
+from ctrlcic_lib.data.image_hashes import ImageHashes
 from ctrlcic_lib.data.images import image_bytes, load_image
 
 _LIKENESSES = [("path", "id"), ("path",), ("id",), ()]

@@ -126,10 +126,7 @@ def fit(
         callbacks.append(board := TensorBoardCallback())
         board.logging_dir = str(place.logs)  # By default it lies among the checkpoints, which are deleted.
     if schedule.precision == "bf16":
-        # Autocast would convert the frozen weights again at every step.
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.Linear) and not layer.weight.requires_grad:
-                layer.weight = torch.nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
+        _prepare_for_bf16(network, arguments.use_cpu)
     for part in network.children() if schedule.gradient_checkpointing else ():
         if hasattr(part, "gradient_checkpointing_enable"):
             part.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
@@ -163,6 +160,15 @@ def fit(
     return [
         (entry["step"], round(entry["loss"], 4)) for entry in trainer.state.log_history if "loss" in entry
     ]
+
+
+def _prepare_for_bf16(network: Any, on_cpu: bool) -> None:
+    for layer in network.modules():
+        # Autocast would convert the frozen weights again at every step.
+        if isinstance(layer, torch.nn.Linear) and not layer.weight.requires_grad:
+            layer.weight = torch.nn.Parameter(layer.weight.bfloat16(), requires_grad=False)
+        if on_cpu and hasattr(layer, "config"):  # There, fused attention has a slow backward pass in bf16.
+            layer.config._attn_implementation = "eager"
 
 
 def _is_not_about_the_clock(record: logging.LogRecord) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ctrlcic_lib.core import registry
-from ctrlcic_lib.core.pretrained import fetching, load_pretrained, pick_device
+from ctrlcic_lib.core.pretrained import config_of, load_pretrained, pick_device
 from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.highlights.relevance import RelevanceScorer
@@ -47,15 +47,13 @@ def _mentioned(params: Params) -> Iterator[Needed]:
 
 def fetch(model: Needed) -> Any:
     """Loading takes just the files that a lesson will ask for, of a repository's many formats, and tests them."""
-    from transformers import AutoConfig, AutoModelForSeq2SeqLM
+    from transformers import AutoModelForSeq2SeqLM
 
     if model.role == "image encoder":
         return ImageEncoder(model.name, pick_device("cpu"))
     if model.role == "scorer":
         return RelevanceScorer(model.name)
-    with fetching(model.name):
-        config = AutoConfig.from_pretrained(model.name, trust_remote_code=False)
-    if config.is_encoder_decoder:
+    if config_of(model.name).is_encoder_decoder:
         return load_pretrained(AutoModelForSeq2SeqLM, model.name), Vocabulary.of(model.name)
     return VisionLanguageNetwork(model.name, None)
 

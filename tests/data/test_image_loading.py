@@ -10,8 +10,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from ctrlcic_lib import Example, InputError, read_corpus
+from ctrlcic_lib.core.storage import cache_folder
 from ctrlcic_lib.data.export import write_corpus, write_csv
-from ctrlcic_lib.data.image_hashes import cache_folder, unpack_image
+from ctrlcic_lib.data.image_hashes import unpack_image
 from ctrlcic_lib.data.images import load_image
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 40, 3), dtype=np.uint8))

@@ -329,3 +329,32 @@ def test_right_to_left_text_runs_from_the_right(lab):
         assert box_of(element, "שלום")["left"] > edge["x"] + edge["width"] / 2
     box.press("Control+ArrowLeft")
     expect(box).to_have_value("שלום עולם")
+
+
+def test_a_first_list_shows_at_once_and_the_final_one_moves_no_chosen_row(lab):
+    lab.run("model = Sketcher(); model.gate.clear()")
+    completer, box = show(lab)
+    rows = completer.locator(".cc-sentence")
+    box.press_sequentially("A ")  # The search for the empty box is still held, and must give way.
+    expect(rows).to_have_text(["A quick one", "A rough two", "A hasty three"])
+    box.press("ArrowDown")
+    lab.run("model.gate.set()")
+    merged = ["A quick one", "A rough two", *(f"A {ending}" for ending in ENDINGS[:3])]
+    expect(rows).to_have_text(merged)
+    box.press("r")
+    lab.until("completer.value", "A r")
+    expect(completer.locator(".cc-ghost")).to_have_text("ough two")
+    box.press("Control+ArrowRight")
+    box.press("Tab")
+    expect(box).to_have_value("A rough two")
+    lab.until("[row['sentence'] for row in completer.selections]", ["A rough two"] * 2)
+    expect_suggestions(completer, "A rough two")
+
+
+def test_a_pause_is_spent_on_what_a_space_or_tab_would_ask(lab):
+    lab.run("model = Sketcher()")
+    completer, _ = show(lab, "value='A'")
+    lab.until("[left for left, _ in model.filled]", ["A", "A ", "Ared kite flies"])
+    completer.get_by_role("combobox").press("Tab")
+    expect_suggestions(completer, "Ared kite flies")
+    assert lab.python("model.filled.count(('Ared kite flies', ''))") == 1

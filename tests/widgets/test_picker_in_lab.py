@@ -362,3 +362,11 @@ def test_a_model_that_takes_no_subject_has_no_chips(lab):
     picker.get_by_role("combobox", name="Model").select_option("guesser")
     expect(picker.get_by_role("button", name="Eileen Collins 80%")).to_be_visible()
     expect(picker).not_to_contain_text("Doubtful")
+
+
+def test_whole_words_show_as_they_are_written(lab):
+    lab.run("model = Sketcher(); model.gate.clear()")
+    caption = lab.show("HighlightPicker(example(), model)").locator(".cc-caption")
+    expect(caption).to_have_text("Half a…")
+    lab.run("model.gate.set()")
+    expect(caption).to_have_text("parrot on Eileen Collins")

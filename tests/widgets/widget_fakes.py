@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from PIL import Image
 
 from ctrlcic_lib import Example
+from ctrlcic_lib.core.listening import tell
 from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.models.base import Captioner, Request, Scene
 
@@ -90,6 +91,18 @@ class Guesser(Steered):
             ("a portrait", 0.15),
             ("a map", 0.05),
         ]
+
+
+class Sketcher(Parrot):
+    """Has a first list, and a search that can be stopped between its steps."""
+
+    def sketch(self, request: Request, left: str, right: str) -> list[str]:
+        return [left + word + right for word in ("quick one", "rough two", "hasty three")]
+
+    def _think(self) -> None:
+        while not self.gate.wait(0.01):
+            tell("Half a capt")
+        super()._think()
 
 
 class Rewriter(Parrot):

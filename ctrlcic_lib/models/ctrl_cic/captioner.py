@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import regex
@@ -22,14 +23,15 @@ from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.prompt_lookup import PromptLookup
 from ctrlcic_lib.decoding.rules import restore_unknown
 from ctrlcic_lib.decoding.search import Goal, search
+from ctrlcic_lib.decoding.t5_decoder import T5Decoder, Weigh
+from ctrlcic_lib.decoding.t5_engine import T5Engine, TorchT5
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
 from ctrlcic_lib.models.base import Captioner, Highlights, Request, Scene
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
-from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder, Weigh
 from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
-from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
-from ctrlcic_lib.models.linear import speed_up_decoding
+from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor, with_image
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
+from ctrlcic_lib.runtime.t5 import RuntimeEncoder, RuntimeT5, is_supported
 
 RELEVANCE_CHARACTERS = 20_000  # Each window of a section costs a pass of the predictor.
 Recalibration = Callable[[Tensor, str], Tensor]  # Of [position, width] states and the caption so far.
@@ -39,7 +41,7 @@ Recalibration = Callable[[Tensor, str], Tensor]  # Of [position, width] states a
 class _Encoded:
     source: T5Input
     states: Tensor  # [position, width]
-    projected: Projected
+    projected: Any  # The states as the engine's decoder reads them.
     relevance: np.ndarray | None  # Each position's weight, as predicted.
 
 
@@ -50,7 +52,9 @@ class _Memory:
 
 
 class T5Captioner(Captioner):
-    def __init__(self, folder: Path, spec: ModelSpec, controller: Controller, device: torch.device) -> None:
+    def __init__(
+        self, folder: Path, spec: ModelSpec, controller: Controller, device: torch.device, quantize: bool
+    ) -> None:
         super().__init__()
         self.name, self.spec, self.controller, self.device = spec.method, spec, controller, device
         self.sees_images, self.predicts_relevance = (
@@ -68,10 +72,18 @@ class T5Captioner(Captioner):
         self.vocabulary = Vocabulary.of(spec.backbone)
         self.layout = T5Layout(self.vocabulary, spec.context_tokens, spec.whole_titles)
         self.network = T5Network(spec, controller).for_inference(folder / WEIGHTS, device)
-        speed_up_decoding(self.network.model)
-        self.predictor = None
+        model = self.network.model
+        quantize = quantize and is_supported(model.config)
+        self.engine: T5Engine = (
+            RuntimeT5(spec.backbone, folder / WEIGHTS, lambda: model) if quantize else TorchT5(model)
+        )
+        self.predictor = self._predicting_encoder = None
         if self.predicts_relevance:
             self.predictor = WeightPredictor(spec).for_inference(folder / PREDICTOR_WEIGHTS, device)
+            if quantize:
+                self._predicting_encoder = RuntimeEncoder.of(
+                    spec.backbone, folder / PREDICTOR_WEIGHTS, self.predictor.encoder
+                )
 
     def parameter_count(self) -> int:
         networks = filter(None, [self.network, self.predictor])
@@ -179,20 +191,22 @@ class T5Captioner(Captioner):
     @torch.no_grad()
     def _window(self, memory: _Memory, source: T5Input) -> _Encoded:
         if source not in memory.windows:
-            tokens = torch.tensor([source.tokens], device=self.device)
-            states = self.network.encode(tokens, torch.ones_like(tokens), memory.image)[0]
+            embeddings = self.engine.embed(torch.tensor([source.tokens], device=self.device))
+            states = self.engine.encode(with_image(embeddings, self.network.projection, memory.image)[0])
             relevance = self._predict(source, memory.image) if self.predictor else None
-            memory.windows[source] = _Encoded(
-                source, states, Projected.of(self.network.model, states), relevance
-            )
+            memory.windows[source] = _Encoded(source, states, self.engine.source(states), relevance)
         return memory.windows[source]
 
     @torch.no_grad()
     def _predict(self, source: T5Input, image: Tensor | None) -> np.ndarray:
         assert self.predictor is not None
         tokens = torch.tensor([source.tokens], device=self.device)
-        predicted = self.predictor.logits(tokens, torch.ones_like(tokens), image)[0].sigmoid().cpu().numpy()
-        return source.weights(predicted[source.section].clip(min=1e-3))
+        if encoder := self._predicting_encoder:
+            embeddings = with_image(encoder.embed(tokens), self.predictor.projection, image)
+            logits = self.predictor.head(encoder.encode(embeddings[0]))[:, 0]
+        else:
+            logits = self.predictor.logits(tokens, torch.ones_like(tokens), image)[0]
+        return source.weights(logits.sigmoid().cpu().numpy()[source.section].clip(min=1e-3))
 
     def _encoded(self, request: Request) -> _Encoded:
         source = self.layout.read(request.scene.example, request.spans, extract=self.controller.extracts)
@@ -218,7 +232,7 @@ class T5Captioner(Captioner):
 
     @torch.no_grad()
     def _decoder(self, requests: Sequence[Request], typed: tuple[str, str] = ("", "")) -> T5Decoder:
-        model, encoded = self.network.model, [self._encoded(request) for request in requests]
+        encoded = [self._encoded(request) for request in requests]
         sources, weigh = [one.projected for one in encoded], None
         if self.controller.overrides("recalibrate"):
             hooks = [
@@ -228,8 +242,8 @@ class T5Captioner(Captioner):
             if self._reweighs:
                 weigh = [self._as_weights(*pair) for pair in hooks]
             else:
-                sources = [Projected.of(model, hook(states, "")) for hook, states in hooks]
-        return T5Decoder(model, self.vocabulary, sources, weigh)
+                sources = [self.engine.source(hook(states, "")) for hook, states in hooks]
+        return T5Decoder(self.engine, self.vocabulary, sources, weigh)
 
     def _strength(self, request: Request) -> float:
         return (self.default_strength or 0.0) if request.strength is None else request.strength

@@ -113,10 +113,10 @@ class Controller(Method):
 
         return train_captioner(self, plan, place)
 
-    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+    def load(self, folder: Path, spec: ModelSpec, device: "device", quantize: bool) -> "Captioner":
         from ctrlcic_lib.models.ctrl_cic.captioner import T5Captioner
 
-        return T5Captioner(folder, spec, self, device)
+        return T5Captioner(folder, spec, self, device, quantize)
 
 
 class Predictor(Method):

@@ -9,11 +9,11 @@ from torch.nn.functional import normalize
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import load_pretrained
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
-from ctrlcic_lib.models.ctrl_cic.decoder import FAMILIES
 from ctrlcic_lib.models.ctrl_cic.layout import IMAGE_POSITION
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.trainable import Trainable, add_lora
 
+FAMILIES = ("t5", "longt5", "mt5")  # Their decoders are alike.
 RIDGE = 9.0  # As if the vectors had noise of three times their length, which is about what a picture adds.
 
 
@@ -25,6 +25,9 @@ def load_backbone(spec: ModelSpec) -> Any:
         raise InputError(
             f"The backbone {spec.backbone} is a {family} model. Use one of: {', '.join(FAMILIES)}."
         )
+    for layer in model.modules():
+        if type(getattr(layer, "act", None)).__name__ == "NewGELUActivation":
+            layer.act = nn.GELU("tanh")  # The same function, as one operation and not eight.
     return model
 
 
@@ -61,12 +64,17 @@ def _projection(spec: ModelSpec, width: int) -> nn.Module:
     return nn.Identity() if spec.image_width in (None, width) else nn.Linear(spec.image_width or 0, width)
 
 
+def with_image(embeddings: Tensor, projection: nn.Module, image: Tensor | None) -> Tensor:
+    embeddings = embeddings.clone()  # [example, position, width]
+    # Zeros mean "no picture", before the projection and after it.
+    embeddings[:, IMAGE_POSITION] = 0 if image is None else projection(image) * image.any(dim=1, keepdim=True)
+    return embeddings
+
+
 def _encode(
     encoder: Any, projection: nn.Module, tokens: Tensor, mask: Tensor, image: Tensor | None
 ) -> Tensor:
-    embeddings = encoder.get_input_embeddings()(tokens).clone()  # [example, position, width]
-    # Zeros mean "no picture", before the projection and after it.
-    embeddings[:, IMAGE_POSITION] = 0 if image is None else projection(image) * image.any(dim=1, keepdim=True)
+    embeddings = with_image(encoder.get_input_embeddings()(tokens), projection, image)
     return encoder(inputs_embeds=embeddings, attention_mask=mask).last_hidden_state
 
 

@@ -50,7 +50,7 @@ class Completer(Method):
 
         return train_completer(plan, place)
 
-    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+    def load(self, folder: Path, spec: ModelSpec, device: "device", quantize: bool) -> "Captioner":
         from ctrlcic_lib.models.icap.captioner import load_completer
 
         return load_completer(folder, device)

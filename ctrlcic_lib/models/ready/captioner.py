@@ -33,10 +33,10 @@ class ReadyCaptioner(Captioner):
     sees_images = takes_subject = True
     note = "A small model: check its words against the picture and the text."
 
-    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         super().__init__()
-        self.name, self.spec, self.device = spec.method, spec, device
-        self.writer = Writer(folder, spec, device)
+        self.name, self.spec, self.device, self._quantize = spec.method, spec, device, quantize
+        self.writer = Writer(folder, spec, device, quantize)
 
     # Loaded when first needed: a batch that gives its subjects needs neither.
     @cached_property
@@ -45,11 +45,13 @@ class ReadyCaptioner(Captioner):
 
     @cached_property
     def vision_language(self) -> VisionLanguageController:
-        return VisionLanguageController(SHIPPED / VLM, ModelSpec.load(SHIPPED / VLM), self.device)
+        return VisionLanguageController(
+            SHIPPED / VLM, ModelSpec.load(SHIPPED / VLM), self.device, self._quantize
+        )
 
     def parameter_count(self) -> int:
-        networks = self.writer.model, self.subject_model.clip, self.vision_language.network
-        return sum(parameter.numel() for network in networks for parameter in network.parameters())
+        clip = sum(parameter.numel() for parameter in self.subject_model.clip.parameters())
+        return self.writer.engine.parameter_count + clip + self.vision_language.parameter_count()
 
     def encode(self, example: Example) -> _Memory:
         if example.image is None and not example.context.strip():
@@ -97,13 +99,20 @@ class ReadyCaptioner(Captioner):
         if subject and subject.startswith(left) and not right.strip():
             found = [caption + right for caption in self.write([request])[0]]
         else:
-            opened = subject if subject and subject.startswith(left) and subject not in left + right else left
-            found = self.vision_language.fill(
-                replace(request, scene=self._seen(request.scene)), opened, right
-            )
+            found = self.vision_language.fill(*self._typing(request, left, right))
         if request.max_words is not None and len(f"{left}{right}".split()) > request.max_words:
             raise InputError(f"max_words is {request.max_words}, but the typed text is longer already.")
         return [one for one in found if len(one.split()) <= (request.max_words or len(one))] or [left + right]
+
+    def sketch(self, request: Request, left: str, right: str) -> list[str]:
+        if (subject := request.subject) and subject.startswith(left) and not right.strip():
+            return [subject + right] * (subject != left)
+        return self.vision_language.sketch(*self._typing(request, left, right))
+
+    def _typing(self, request: Request, left: str, right: str) -> tuple[Request, str, str]:
+        subject = request.subject
+        opened = subject if subject and subject.startswith(left) and subject not in left + right else left
+        return replace(request, scene=self._seen(request.scene)), opened, right
 
     def _question(self, scene: Scene) -> tuple[Example, Image | None, Callable[[], str]]:
         # Without the picture, no English word is proposed.

@@ -35,7 +35,7 @@ class WriterMethod(Method):
 
         return train_writer(plan.data.examples, plan.settings, plan.start_folder, place)
 
-    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+    def load(self, folder: Path, spec: ModelSpec, device: "device", quantize: bool) -> "Captioner":
         from ctrlcic_lib.models.ready.captioner import ReadyCaptioner
 
-        return ReadyCaptioner(folder, spec, device)
+        return ReadyCaptioner(folder, spec, device, quantize)

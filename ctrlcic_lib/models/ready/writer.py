@@ -4,23 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.grounding import Grounding
-from ctrlcic_lib.core.tensors import pad
+from ctrlcic_lib.core.pretrained import config_of
 from ctrlcic_lib.core.text import is_balanced, mentions, one_line
 from ctrlcic_lib.decoding.rules import Rule, grounded, restore_unknown
 from ctrlcic_lib.decoding.search import Goal, Hypothesis, search
+from ctrlcic_lib.decoding.t5_decoder import T5Decoder
+from ctrlcic_lib.decoding.t5_engine import T5Engine, TorchT5
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.ctrl_cic.decoder import Projected, T5Decoder
-from ctrlcic_lib.models.linear import speed_up_decoding
 from ctrlcic_lib.models.ready.network import WriterNetwork
 from ctrlcic_lib.models.ready.prompt import prompt
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
+from ctrlcic_lib.runtime.t5 import RuntimeT5, is_supported
 
 BEAMS = 3
 PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
@@ -33,14 +35,16 @@ class Writer:
 
     reranks = True  # Whether a beam that holds the highlights goes before a likelier one that does not.
 
-    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
-        self.model = WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
-        speed_up_decoding(self.model, frees_weights=True)
-        # The checkpoint is one memory map, and none of it is freed while any weight still points into it.
-        for weight in self.model.parameters():
-            if weight.is_contiguous():  # The freed ones are not.
-                weight.data = weight.data.clone()
+
+        def load() -> Any:
+            return WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
+
+        quantize = quantize and is_supported(config_of(spec.backbone))
+        self.engine: T5Engine = (
+            RuntimeT5(spec.backbone, folder / WEIGHTS, load) if quantize else TorchT5(load())
+        )
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         batches = (
@@ -59,6 +63,7 @@ class Writer:
                 rule=_rule(request),
                 end=decoder.end,
                 markers=unknown,
+                opening=request.subject,
             )
             for row, request in enumerate(requests)
         ]
@@ -77,18 +82,17 @@ class Writer:
 
     @torch.no_grad()
     def _decoder(self, requests: Sequence[Request]) -> T5Decoder:
-        vocabulary, tokenizer = self.vocabulary, self.vocabulary.tokenizer
+        engine, vocabulary, tokenizer = self.engine, self.vocabulary, self.vocabulary.tokenizer
         prompts = (
             prompt(one.scene.example, str(one.subject), one.spans, one.max_words, vocabulary)
             for one in requests
         )
-        rows = [[*vocabulary.encode(text), tokenizer.eos_token_id] for text in prompts]
-        tokens, mask = pad(rows, device=self.device)
-        states = self.model.get_encoder()(input_ids=tokens, attention_mask=mask).last_hidden_state
-        sources = [
-            Projected.of(self.model, state[: len(row)]) for state, row in zip(states, rows, strict=True)
-        ]
-        decoder = T5Decoder(self.model, vocabulary, sources, None)
+        rows = (
+            torch.tensor([*vocabulary.encode(text), tokenizer.eos_token_id], device=self.device)
+            for text in prompts
+        )
+        sources = [engine.source(engine.encode(engine.embed(row))) for row in rows]
+        decoder = T5Decoder(engine, vocabulary, sources, None)
         openings = [
             [tokenizer.pad_token_id, *vocabulary.encode(str(request.subject))] for request in requests
         ]

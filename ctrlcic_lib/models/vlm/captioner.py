@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import torch
 
@@ -13,6 +15,7 @@ from ctrlcic_lib.decoding.captions import write_captions
 from ctrlcic_lib.decoding.infill import complete
 from ctrlcic_lib.decoding.prefix import Prefix
 from ctrlcic_lib.decoding.search import Goal
+from ctrlcic_lib.decoding.sketch import sketch
 from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.models.vlm import prompts as vlm_prompts
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
@@ -20,13 +23,14 @@ from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 from ctrlcic_lib.models.vlm.subject import Look
 
 ARTICLE_TOKENS = 224
-KEPT_ARTICLES = 4  # Each is some megabytes of keys and values.
+KEPT_ARTICLES = KEPT_TEXTS = 4  # Each is some megabytes of keys and values.
 
 
 @dataclass
 class Memory:
     picture: Prefix | None
     articles: dict[str, Prefix] = field(default_factory=dict)
+    typed: dict[tuple, VisionLanguageDecoder] = field(default_factory=dict)  # After a prompt and typed words.
     look: Look | None = None
     readings: list | None = None  # What a controller has settled about the picture.
 
@@ -44,7 +48,7 @@ class VisionLanguageCaptioner(Captioner):
         self.no_picture = network.opening(None)
 
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
+        return self.network.parameter_count
 
     def encode(self, example: Example) -> Memory:
         if example.image is not None and not self.sees_images:
@@ -72,15 +76,33 @@ class VisionLanguageCaptioner(Captioner):
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         return complete(
-            lambda tokens: self.after_article([request], tokens),
-            self.vocabulary,
-            left,
-            right,
-            context=f"{request.scene.example.context} {request.subject or ''}",
-            k=request.k,
-            max_tokens=min(self.caption_tokens, 24),
-            space=self.network.answer_space,
+            left=left, right=right, max_tokens=min(self.caption_tokens, 24), **self._typing(request)
         )
+
+    def sketch(self, request: Request, left: str, right: str) -> list[str]:
+        return sketch(left=left, right=right, **self._typing(request))
+
+    def _typing(self, request: Request) -> dict[str, Any]:
+        return {
+            "start": partial(self._after_typed, request),
+            "vocabulary": self.vocabulary,
+            "context": f"{request.scene.example.context} {request.subject or ''}",
+            "k": request.k,
+            "space": self.network.answer_space,
+        }
+
+    def _after_typed(self, request: Request, tokens: list[int]) -> VisionLanguageDecoder:
+        """It goes on from the longest beginning of `tokens` that an earlier key had read."""
+        kept, wanted = request.scene.encoded.typed, (tuple(request.spans), request.subject, *tokens)
+        known = max((key for key in kept if key == wanted[: len(key)]), key=len, default=None)
+        decoder = self.after_article([request], tokens) if known is None else kept[known].fork()
+        if known and (new := wanted[len(known) :]):
+            decoder.read([0], [new])
+        kept.pop(wanted, None)
+        kept[wanted] = decoder
+        if len(kept) > KEPT_TEXTS:
+            del kept[next(iter(kept))]
+        return decoder
 
     def task(self, request: Request) -> str:
         return vlm_prompts.zero_shot_task(

@@ -38,9 +38,11 @@ class Reading:
 
 
 class VisionLanguageController(VisionLanguageCaptioner):
-    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device) -> None:
+    def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         super().__init__(
-            VisionLanguageNetwork(spec.backbone, spec.lora_rank).for_inference(folder / WEIGHTS, device)
+            VisionLanguageNetwork(spec.backbone, spec.lora_rank).for_inference(
+                folder / WEIGHTS, device, quantize
+            )
         )
         self.name, self.spec, self.caption_tokens = spec.method, spec, spec.caption_tokens
         self.note = "A small model: check its captions against the picture."

@@ -32,7 +32,7 @@ class VisionLanguagePCtrl(Method):
 
         return train_vlm(plan.data.examples, plan.settings, plan.start_folder, place)
 
-    def load(self, folder: Path, spec: ModelSpec, device: "device") -> "Captioner":
+    def load(self, folder: Path, spec: ModelSpec, device: "device", quantize: bool) -> "Captioner":
         from ctrlcic_lib.models.vlm.controller import VisionLanguageController
 
-        return VisionLanguageController(folder, spec, device)
+        return VisionLanguageController(folder, spec, device, quantize)

@@ -10,13 +10,13 @@ from PIL.Image import Image
 from torch import Tensor
 
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.core.pretrained import config_of, fetching, load_pretrained
 from ctrlcic_lib.data.image_cache import ImageCache
 from ctrlcic_lib.decoding.cache import with_cache
 from ctrlcic_lib.decoding.prefix import Prefix
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.models.linear import DecodingLinear, speed_up_decoding
 from ctrlcic_lib.models.trainable import Trainable, add_lora
+from ctrlcic_lib.runtime import layers
 
 _TEXT, _ANSWER = "@@text@@", "@@answer@@"
 # Shared by all networks on one backbone, since adapters never touch the vision side.
@@ -34,9 +34,8 @@ class VisionLanguageNetwork(Trainable):
 
         super().__init__()
         self.backbone, self._adapter_is_on = backbone, True
-        self._set_aside: dict[Any, Any] = {}  # Once the adapter is merged: each layer's other function.
-        with fetching(backbone):
-            config = hf.AutoConfig.from_pretrained(backbone, trust_remote_code=False)
+        self._switches: list[Any] = []  # What `adapter_off` acts on.
+        config = config_of(backbone)
         if config.get_text_config().is_encoder_decoder:
             raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
         self.has_vision = type(config) in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
@@ -55,8 +54,10 @@ class VisionLanguageNetwork(Trainable):
         self._tokenizer = self.processor.tokenizer if self.has_vision else self.processor
         self.vocabulary = Vocabulary(self._tokenizer)
         self._read_template()
+        self.parameter_count, self._is_quantized = self.model.num_parameters(), False
         if lora_rank is not None:
             add_lora(self.model, self.model.get_decoder(), lora_rank)
+            self._switches = [layer for layer in self.model.modules() if hasattr(layer, "_disable_adapters")]
 
     def _read_template(self) -> None:
         """Find the text around a user's turn, so that users' own words never pass through the template."""
@@ -93,17 +94,28 @@ class VisionLanguageNetwork(Trainable):
     def answer(self, text: str) -> list[int]:
         return [*self.vocabulary.encode(self.answer_space + text), self.end]
 
-    def for_inference(self, weights: Path | None, device: torch.device) -> Self:
-        """The published weights are kept beside the merged ones, for `adapter_off`."""
-        self.to(device)
-        layers = [adapter.get_base_layer() for adapter in self._adapters()]
-        for layer in layers:
-            self._set_aside[layer] = published = DecodingLinear(layer, copy=True)
-            published.pack_now()
+    def for_inference(self, weights: Path | None, device: torch.device, quantize: bool = False) -> Self:
+        """The published weights stay at hand, for `adapter_off`."""
+        language = self.model.get_decoder()
+        if not (quantize and layers.is_llama(language)):
+            if weights:
+                self.load_weights(weights)
+            return self.to(device).eval()
+        published, trained = layers.convert_llama(self.backbone, [], language), [weights] if weights else []
         if weights:
             super().for_inference(weights, device)
-        speed_up_decoding(self.model, frees_weights=True)
-        return self
+        adapted = layers.convert_llama(self.backbone, trained, language)
+        self._switches = []
+        del language.layers  # First, so that both never take memory at once.
+        self._switches, self._is_quantized = [layers.LlamaLayers(published, adapted, language.config)], True
+        language.layers = torch.nn.ModuleList(self._switches)
+        language.config._attn_implementation = "eager"  # The others may leave the mask out.
+        self.model.set_output_embeddings(
+            layers.OutputLayer(self.backbone, trained, self.model.get_output_embeddings())
+        )
+        if tower := layers.siglip_tower(self.model):
+            tower.encoder.layers = torch.nn.ModuleList([layers.SiglipLayers(self.backbone, tower)])
+        return self.eval()
 
     @contextmanager
     def adapter_off(self) -> Iterator[None]:
@@ -115,19 +127,10 @@ class VisionLanguageNetwork(Trainable):
             self._switch_adapter(was_on)
 
     def _switch_adapter(self, on: bool) -> None:
-        if on == self._adapter_is_on:
-            return
         self._adapter_is_on = on
-        for layer, other in self._set_aside.items():
-            layer.forward, self._set_aside[layer] = other, layer.forward
-        for layer in self._adapters():
+        for layer in self._switches:
             # peft's own switch also clears requires_grad, which marks what is saved.
             layer._disable_adapters = not on
-
-    def _adapters(self) -> list[Any]:
-        from peft.tuners.lora import LoraLayer
-
-        return [layer for layer in self.model.modules() if isinstance(layer, LoraLayer)]
 
     @torch.no_grad()
     def opening(self, image: Image | None) -> Prefix:
@@ -193,7 +196,7 @@ class VisionLanguageNetwork(Trainable):
             )
             return self._capture(inputs.to(self.device))
 
-        return _image_inputs.get((self.backbone, self.device), image, compute)
+        return _image_inputs.get((self.backbone, self.device, self._is_quantized), image, compute)
 
     def _capture(self, inputs: Any) -> dict[str, Any]:
         """What the model hands its language part. Each family merges pictures its own way; this needs none of them."""

@@ -1,0 +1,74 @@
+"""A first list of suggestions, from one pass of a model: likely next words, carried on in the article's phrases."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+import regex
+
+from ctrlcic_lib.core.grounding import Grounding
+from ctrlcic_lib.core.text import STOP_WORDS
+from ctrlcic_lib.decoding.decoder import Decoder
+from ctrlcic_lib.decoding.infill import context_endings, joint_before, split_last_word
+from ctrlcic_lib.decoding.rules import grounded
+from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
+
+CHOICES = 4  # Tokens tried for each suggestion.
+PLAUSIBLE = 0.005  # Of the best word's chance. After a whole word, longer ones are seldom meant.
+_REST = r"(\w*(?:[-–'’]\w+)*)((?: \w+(?:[-–'’]\w+)*){0,3})"  # Of a word, then of its phrase.
+
+
+def sketch(
+    start: Callable[[list[int]], Decoder],
+    vocabulary: Vocabulary,
+    left: str,
+    right: str,
+    *,
+    context: str,
+    k: int,
+    space: str = " ",
+) -> list[str]:
+    """The arguments are those of `infill.complete`. Before a right side, only a half-typed word is finished."""
+    if right.strip():
+        return [left + ending + joint_before(right) + right for ending in context_endings(left, context)[:k]]
+    stem, typed = split_last_word(space + left, vocabulary)
+    if not typed:
+        return []
+    logprobs, allowed = start(vocabulary.encode(stem)).logprobs[0], vocabulary.continuing(typed)
+    likeliest = allowed[logprobs[allowed].argsort(descending=True)[: CHOICES * k]].tolist()
+    chances, following = defaultdict[str, float](float), dict[str, str]()
+    for token in likeliest:
+        piece, chance = vocabulary.text([token]), math.exp(logprobs[token])
+        begun = max(piece, typed, key=len)
+        uses = _uses(begun.strip(), context)
+        for (ending, more), count in uses.items():
+            # A word counts where this token is how the model would begin it.
+            if vocabulary.encode(begun + ending)[:1] == [token]:
+                chances[begun + ending] += chance * count / uses.total()
+                following.setdefault(begun + ending, more)
+        if begun == piece:
+            chances[piece] += chance * (piece not in following)
+    least = PLAUSIBLE * max(chances.values(), default=0)
+    rule = grounded(Grounding(f"{context} {left}"), exempt=len(stem + typed) * bool(typed.strip()))
+    gaps = (
+        (word + following.get(word, ""))[len(typed) :]
+        for word in sorted(chances, key=lambda word: -chances[word])
+        if chances[word] >= least
+        and UNKNOWN not in word
+        and regex.search(r"\w\Z", word)
+        and rule(stem + word, True)
+    )
+    return list(dict.fromkeys(left + gap + right for gap in gaps if gap))[:k]
+
+
+def _uses(begun: str, context: str) -> Counter[tuple[str, str]]:
+    """Each way in which the context ends this word, with the words that follow there. Commonest first."""
+    if not begun or begun.lower() in STOP_WORDS:
+        return Counter()
+    found = Counter[tuple[str, str]]()
+    for ending, more in regex.findall(rf"(?i)(?<!\w){regex.escape(begun)}{_REST}", context):
+        words = more.split()
+        while words and words[-1].lower() in STOP_WORDS:
+            words.pop()
+        found[ending, "".join(f" {word}" for word in words)] += 1
+    return Counter(dict(found.most_common()))

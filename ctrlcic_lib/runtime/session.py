@@ -1,0 +1,75 @@
+"""Converted models: made once, kept in the cache, and run."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import revision_of
+from ctrlcic_lib.core.storage import cache_folder, digest
+
+KEPT_BYTES = 5e9  # A sweep converts a model for each of its settings.
+
+
+def converted(backbone: str, weights: Sequence[Path], part: str, write: Callable[[Path], None]) -> Path:
+    """The folder that `write` fills for this part of a backbone, under these trained weights."""
+    local = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in Path(backbone).glob("*")]
+    sources = [*weights, *sorted(Path(__file__).parent.glob("*.py"))]
+    key = digest([part, backbone, revision_of(backbone), sorted(local), *map(Path.read_bytes, sources)])
+    folder = cache_folder() / "runtime" / key[:24]
+    try:
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            _make_room(folder.parent)
+            with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+                (draft := Path(scratch, "draft")).mkdir()
+                write(draft)
+                draft.rename(folder)
+        os.utime(folder)
+    except OSError as error:
+        if not folder.exists():  # Otherwise another process was quicker, or the cache may only be read.
+            raise InputError(
+                f"Cannot store the 8-bit copy of {backbone}: {error}. Set CTRLCIC_CACHE to a writable folder with room."
+            ) from error
+    return folder
+
+
+def _make_room(shelf: Path) -> None:
+    """What was used longest ago goes first."""
+    total = 0
+    for folder in sorted(shelf.iterdir(), key=os.path.getmtime, reverse=True):
+        total += sum(file.stat().st_size for file in folder.rglob("*.*"))
+        if total > KEPT_BYTES:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+class Session:
+    """One graph. It takes its inputs in the order in which they were declared."""
+
+    def __init__(self, file: Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its official builds report their use otherwise.
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.enable_mem_pattern = torch.get_num_threads(), False
+        options.log_severity_level = 4  # Errors are raised too.
+        # Sessions and PyTorch take turns on the same cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        try:
+            self._session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its errors have no common class.
+            raise InputError(
+                f"Cannot load {file}: {error} Delete its folder, and it is made again."
+            ) from error
+        self._names = [one.name for one in self._session.get_inputs()]
+
+    def __call__(self, *inputs: Any) -> list[np.ndarray]:
+        arrays = (one.detach().numpy() if isinstance(one, torch.Tensor) else one for one in inputs)
+        return self._session.run(None, dict(zip(self._names, arrays, strict=True)))
