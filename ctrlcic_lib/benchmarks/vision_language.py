@@ -72,7 +72,7 @@ class _Typing:
         return not standing
 
     def final(self) -> Job:
-        *_, self.shown = self.shown, *self.stages
+        self.shown = next(self.stages, self.shown)
         network = _network(self.scene)
         added = (len(network.vocabulary.encode(one[len(self.left) :])) for one in self.shown)
         return network.backbone, [], self.left, 5, max(added, default=0) + 1

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 WEIGHT_LEVELS = 127
 LEVELS = 63  # Of an activation. With one more bit, an x86 processor without VNNI would overflow.
 Value = str | Tensor | float | list[int]  # A name in the graph, or a constant.
-_ACTIVATIONS: dict[str, tuple[str, dict[str, str]]] = {
+_ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "relu": ("Relu", {}),
     "gelu": ("Gelu", {}),
     "gelu_new": ("Gelu", {"approximate": "tanh"}),
@@ -107,7 +107,7 @@ class Graph:
         )
         with (path := self._file.with_suffix(".weights")).open("ab") as file:
             place = {"location": path.name, "offset": file.tell(), "length": weights.numel()}
-            file.write(weights.contiguous().numpy())
+            weights.contiguous().numpy().tofile(file)
         for key, value in place.items():
             tensor.external_data.add(key=key, value=str(value))
         self._constants.append(tensor)

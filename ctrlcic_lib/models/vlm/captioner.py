@@ -96,7 +96,7 @@ class VisionLanguageCaptioner(Captioner):
         kept, wanted = request.scene.encoded.typed, (tuple(request.spans), request.subject, *tokens)
         known = max((key for key in kept if key == wanted[: len(key)]), key=len, default=None)
         decoder = self.after_article([request], tokens) if known is None else kept[known].fork()
-        if known and (new := wanted[len(known) :]):
+        if known and (new := tokens[len(known) - 2 :]):
             decoder.read([0], [new])
         kept.pop(wanted, None)
         kept[wanted] = decoder
