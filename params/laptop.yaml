@@ -6,7 +6,7 @@
 run_dir: runs/laptop
 stages: [data, relevance_scoring, training, evaluation, qualitative_analysis]
 corpus: examples.jsonl
-train_examples: 16000
+train_examples: 8000
 second_examples: 240
 test_examples: 200
 
@@ -15,9 +15,8 @@ backbone: google/flan-t5-small
 start_from_shipped: false
 lora_rank: 16
 learning_rate: 2.0e-3
-batch_size: 16
 warmup_steps: 15
-predictor_max_steps: 400
+predictor_max_steps: 80
 
 image_encoder: open_clip:ViT-B-32-quickgelu/openai
 text_for_image: true

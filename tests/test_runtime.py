@@ -102,6 +102,14 @@ def test_a_failed_conversion_leaves_nothing_and_names_the_cache(shelf):
     assert not list(shelf.iterdir())
 
 
+def test_a_model_runs_where_the_cache_cannot_be_made(tiny_run, shelf):
+    folder = train_method(tiny_run, "cic")
+    shelf.parent.write_text("a file")
+    with pytest.warns(UserWarning, match="CTRLCIC_CACHE"):
+        captioner = cc.load_captioner(folder, device="cpu")
+    assert captioner.prepare(cc.Example(section_text="A text.")).caption()
+
+
 def test_a_full_cache_drops_what_was_used_longest_ago(shelf, monkeypatch):
     def convert(part):
         return session.converted("tiny", [], part, lambda folder: (folder / "a.onnx").write_bytes(bytes(10)))

@@ -3,7 +3,10 @@
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +23,12 @@ KEPT_BYTES = 5e9  # A sweep converts a model for each of its settings.
 def converted(backbone: str, weights: Sequence[Path], part: str, write: Callable[[Path], None]) -> Path:
     """The folder that `write` fills for this part of a backbone, under these trained weights."""
     local = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in Path(backbone).glob("*")]
-    sources = [*weights, *sorted(Path(__file__).parent.glob("*.py"))]
+    # Missing weights are for `write` to report.
+    sources = [*filter(Path.is_file, weights), *sorted(Path(__file__).parent.glob("*.py"))]
     key = digest([part, backbone, revision_of(backbone), sorted(local), *map(Path.read_bytes, sources)])
-    folder = cache_folder() / "runtime" / key[:24]
+    folder = _shelf() / key[:24]
     try:
         if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
             _make_room(folder.parent)
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
                 (draft := Path(scratch, "draft")).mkdir()
@@ -33,20 +36,39 @@ def converted(backbone: str, weights: Sequence[Path], part: str, write: Callable
                 draft.rename(folder)
         os.utime(folder)
     except OSError as error:
-        if not folder.exists():  # Otherwise another process was quicker, or the cache may only be read.
+        if not folder.exists():  # Otherwise another process was quicker.
             raise InputError(
-                f"Cannot store the 8-bit copy of {backbone}: {error}. Set CTRLCIC_CACHE to a writable folder with room."
+                f"Cannot store the 8-bit copy of {backbone}: {error}. Set CTRLCIC_CACHE to a folder with room."
             ) from error
     return folder
+
+
+def _shelf() -> Path:
+    shelf = cache_folder() / "runtime"
+    with suppress(OSError):
+        shelf.mkdir(parents=True, exist_ok=True)
+    if os.access(shelf, os.W_OK):
+        return shelf
+    warnings.warn(
+        f"Cannot write to {shelf}, so models are converted at every start. Set CTRLCIC_CACHE to another folder.",
+        stacklevel=1,
+    )
+    return Path(_scratch().name)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
 
 def _make_room(shelf: Path) -> None:
     """What was used longest ago goes first."""
     total = 0
-    for folder in sorted(shelf.iterdir(), key=os.path.getmtime, reverse=True):
-        total += sum(file.stat().st_size for file in folder.rglob("*.*"))
-        if total > KEPT_BYTES:
-            shutil.rmtree(folder, ignore_errors=True)
+    with suppress(FileNotFoundError):  # Another process is converting or clearing too.
+        for folder in sorted(shelf.iterdir(), key=os.path.getmtime, reverse=True):
+            total += sum(file.stat().st_size for file in folder.rglob("*.*"))
+            if total > KEPT_BYTES:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 class Session:
