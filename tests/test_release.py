@@ -70,12 +70,14 @@ def test_its_params_files_are_still_valid(workspace):
 
 def test_its_model_folders_write_the_captions_that_they_did(workspace, astronaut):
     for name, captions in json.loads((workspace / "captions.json").read_bytes()).items():
-        assert (
-            cc.load_captioner(workspace / "runs/tiny/models" / name)
+        exact, converted = (
+            cc.load_captioner(workspace / "runs/tiny/models" / name, quantize=quantize)
             .prepare(astronaut)
             .captions([[], ["helmet"]])
-            == captions
+            for quantize in (False, True)
         )
+        # These weights are all but random, so 8 bits soon tip a near tie.
+        assert exact == captions and [one[:8] for one in converted] == [one[:8] for one in captions]
 
 
 def test_its_study_log_opens(workspace):
