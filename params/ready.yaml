@@ -6,10 +6,10 @@ corpus: examples.jsonl
 test_examples: 200
 
 methods: [writer]
-writer_backbone: google/flan-t5-base
+writer_backbone: google/flan-t5-large
 start_from_shipped: true
-lora_rank: 16
-learning_rate: 1.0e-3
+lora_rank: 8
+learning_rate: 7.0e-4
 warmup_steps: 20
 batch_size: 12
 

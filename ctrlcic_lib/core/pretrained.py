@@ -56,12 +56,16 @@ def config_of(name: str) -> Any:
         return AutoConfig.from_pretrained(name, trust_remote_code=False)
 
 
-def load_pretrained(auto_class: Any, name: str, unused: tuple[str, ...] = ()) -> Any:
-    """A transformers model in fp32 and evaluation mode. Its checkpoint may lack only the parts named in `unused`."""
-    return load_with_gaps(auto_class, name, unused)[0]
+def load_pretrained(
+    auto_class: Any, name: str, unused: tuple[str, ...] = (), dtype: Any = torch.float32
+) -> Any:
+    """A transformers model in evaluation mode. Its checkpoint may lack only the parts named in `unused`."""
+    return load_with_gaps(auto_class, name, unused, dtype)[0]
 
 
-def load_with_gaps(auto_class: Any, name: str, unused: tuple[str, ...]) -> tuple[Any, set[str]]:
+def load_with_gaps(
+    auto_class: Any, name: str, unused: tuple[str, ...], dtype: Any = torch.float32
+) -> tuple[Any, set[str]]:
     """The model, and those of the `unused` parts that it did lack, which transformers has filled at random."""
     from transformers.utils.logging import disable_progress_bar
 
@@ -71,7 +75,7 @@ def load_with_gaps(auto_class: Any, name: str, unused: tuple[str, ...]) -> tuple
     logging.getLogger("transformers.modeling_utils").addFilter(_is_not_about_untied_head)
     with fetching(name):
         model, report = auto_class.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            name, dtype=dtype, output_loading_info=True, trust_remote_code=False
         )
     gaps = {key: set(key.split(".")).intersection(unused) for key in report["missing_keys"]}
     if missing := sorted(key for key, parts in gaps.items() if not parts):

@@ -26,6 +26,10 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
 ACTIVATIONS = (*_ACTIVATIONS, "silu")
 
 
+def _adapted_weight(layer: Any) -> Tensor:
+    return layer.weight + layer.get_delta_weight("default") if hasattr(layer, "lora_A") else layer.weight
+
+
 class Graph:
     """`graph.Add(a, b)` adds that ONNX operator, and returns the name of its output."""
 
@@ -54,7 +58,7 @@ class Graph:
 
     def linear(self, states: str, *layers: Any) -> Any:
         """The output of each layer, from one product. Each token has its own scale, so others do not change it."""
-        weight = torch.cat([layer.weight.detach() for layer in layers])
+        weight = torch.cat(list(map(_adapted_weight, layers))).detach().float()
         scales = weight.abs().amax(dim=1).clamp(min=1e-20) / WEIGHT_LEVELS
         weights = self._on_disk((weight / scales[:, None]).round().to(torch.int8).T)
         largest, zero = self.ReduceMax(self.Abs(states), [-1]), torch.tensor(LEVELS + 1, dtype=torch.uint8)
@@ -95,7 +99,9 @@ class Graph:
     def _named(self, value: Value) -> str:
         if isinstance(value, str):
             return value
-        self._constants.append(numpy_helper.from_array(torch.as_tensor(value).detach().numpy(), self._name()))
+        constant = torch.as_tensor(value).detach()
+        constant = constant.float() if constant.is_floating_point() else constant
+        self._constants.append(numpy_helper.from_array(constant.numpy(), self._name()))
         return self._constants[-1].name
 
     def _on_disk(self, weights: Tensor) -> str:

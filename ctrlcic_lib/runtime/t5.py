@@ -4,6 +4,7 @@ Rows that read one text share one copy of its keys and values. Both are linear i
 moving weights scale the attention instead, to the same effect.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ class RuntimeEncoder:
 class RuntimeT5(RuntimeEncoder, T5Engine):
     def __init__(self, backbone: str, weights: Path, load: Callable[[], Any]) -> None:
         """`load` gives the PyTorch model, and is called only if the cache has no copy."""
-        folder = converted(backbone, [weights], "t5", lambda folder: _write(folder, load()))
+        folder = converted(backbone, [weights], "t5", lambda folder: _write(folder, load))
         super().__init__(folder)
         self._project, self._step = Session(folder / "source.onnx"), Session(folder / "step.onnx")
         self.device, self.parameter_count = torch.device("cpu"), int(self.tables["parameters"])
@@ -106,10 +107,20 @@ def _bias_table(stack: Any) -> Tensor:
     return attention.compute_bias(2 * reach + 1, 2 * reach + 1)[0, :, reach].detach().contiguous()
 
 
-def _write(folder: Path, model: Any) -> None:
-    tables = _write_encoder(folder, model.get_encoder())
+def _write(folder: Path, load: Callable[[], Any]) -> None:
+    tables = _write_encoder(folder, load().get_encoder())
+    gc.collect()  # A checkpoint is one memory map. Only a new one lets go of the half that has been read.
+    model = load()
     tables["decoder_bias"] = _bias_table(model.get_decoder())
-    save_file(tables | {"parameters": torch.tensor(model.num_parameters())}, folder / TABLES)
+    save_file(
+        tables
+        | {
+            "parameters": torch.tensor(
+                sum(one.numel() for name, one in model.named_parameters() if "lora_" not in name)
+            )
+        },
+        folder / TABLES,
+    )
     _write_source(Graph(folder / "source.onnx", refined=False), model)
     _write_step(Graph(folder / "step.onnx"), model)
 

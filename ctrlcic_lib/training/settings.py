@@ -173,7 +173,7 @@ class VisionLanguageSettings(AdapterSettings):
 
 
 class WriterSettings(AdapterSettings):
-    writer_backbone: Name = "google/flan-t5-base"
+    writer_backbone: Name = "google/flan-t5-large"
     """For `writer`."""
     written_captions: Name | None = None
     """A [file of captions](ready-model.md#teaching-it-a-house-style) for `writer` to learn from."""

@@ -38,13 +38,14 @@ class Writer:
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
 
-        def load() -> Any:
-            return WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model
+        def unmerged() -> Any:
+            (network := WriterNetwork(spec)).load_weights(folder / WEIGHTS)
+            return network.model
 
-        quantize = quantize and is_supported(config_of(spec.backbone))
-        self.engine: T5Engine = (
-            RuntimeT5(spec.backbone, folder / WEIGHTS, load) if quantize else TorchT5(load())
-        )
+        if quantize and is_supported(config_of(spec.backbone)):
+            self.engine: T5Engine = RuntimeT5(spec.backbone, folder / WEIGHTS, unmerged)
+        else:
+            self.engine = TorchT5(WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model)
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         batches = (

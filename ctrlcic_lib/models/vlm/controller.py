@@ -40,7 +40,7 @@ class Reading:
 class VisionLanguageController(VisionLanguageCaptioner):
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         super().__init__(
-            VisionLanguageNetwork(spec.backbone, spec.lora_rank).for_inference(
+            VisionLanguageNetwork(spec.backbone, spec.lora_rank, "auto").for_inference(
                 folder / WEIGHTS, device, quantize
             )
         )

@@ -28,8 +28,8 @@ class _Captured(Exception):
 
 
 class VisionLanguageNetwork(Trainable):
-    def __init__(self, backbone: str, lora_rank: int | None) -> None:
-        """`lora_rank` None leaves the model as published."""
+    def __init__(self, backbone: str, lora_rank: int | None, dtype: Any = torch.float32) -> None:
+        """`lora_rank` None leaves the model as published. With `dtype` "auto", no weight is read before `for_inference`."""
         import transformers as hf
 
         super().__init__()
@@ -40,7 +40,9 @@ class VisionLanguageNetwork(Trainable):
             raise InputError(f"{backbone} has an encoder-decoder language model. Use a decoder-only one.")
         self.has_vision = type(config) in hf.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         self.model = load_pretrained(
-            hf.AutoModelForImageTextToText if self.has_vision else hf.AutoModelForCausalLM, backbone
+            hf.AutoModelForImageTextToText if self.has_vision else hf.AutoModelForCausalLM,
+            backbone,
+            dtype=dtype,
         )
         with fetching(backbone):
             self.processor = (hf.AutoProcessor if self.has_vision else hf.AutoTokenizer).from_pretrained(
@@ -98,12 +100,16 @@ class VisionLanguageNetwork(Trainable):
         """The published weights stay at hand, for `adapter_off`."""
         language = self.model.get_decoder()
         if not (quantize and layers.is_llama(language)):
+            self.float()
             if weights:
                 self.load_weights(weights)
             return self.to(device).eval()
+        for adapter in self._switches:
+            adapter.lora_A.float()
+            adapter.lora_B.float()
         published, trained = layers.convert_llama(self.backbone, [], language), [weights] if weights else []
         if weights:
-            super().for_inference(weights, device)
+            self.load_weights(weights)
         adapted = layers.convert_llama(self.backbone, trained, language)
         self._switches = []
         del language.layers  # First, so that both never take memory at once.
@@ -115,7 +121,7 @@ class VisionLanguageNetwork(Trainable):
         )
         if tower := layers.siglip_tower(self.model):
             tower.encoder.layers = torch.nn.ModuleList([layers.SiglipLayers(self.backbone, tower)])
-        return self.eval()
+        return self.float().eval()
 
     @contextmanager
     def adapter_off(self) -> Iterator[None]:
