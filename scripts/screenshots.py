@@ -20,7 +20,7 @@ MODEL_PATIENCE_MS = 600_000
 def photograph(
     lab: Lab, widget: Locator, name: str, folder: Path, themes: Sequence[str] = ("dark", "light")
 ) -> None:
-    expect(widget.locator(".cc-busy")).to_have_count(0, timeout=MODEL_PATIENCE_MS)
+    expect(widget.locator(".cc-busy, [aria-busy=true]")).to_have_count(0, timeout=MODEL_PATIENCE_MS)
     if errors := widget.locator(".cc-error span").all_inner_texts():
         sys.exit(f"The {name} shows an error: {errors[0]}")
     for theme in themes:
