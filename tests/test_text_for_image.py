@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,9 @@ from safetensors.torch import load_file
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.data.features import embed_texts, load_open_clip
+from ctrlcic_lib.models.ctrl_cic import network as t5
 from ctrlcic_lib.models.ctrl_cic import text_for_image
-from ctrlcic_lib.models.ctrl_cic.network import CentredProjection
+from ctrlcic_lib.models.ctrl_cic.fusion import CentredProjection, PictureGate
 from ctrlcic_lib.models.ctrl_cic.text_for_image import StandIns, mean_picture, unit
 
 
@@ -16,7 +18,7 @@ from ctrlcic_lib.models.ctrl_cic.text_for_image import StandIns, mean_picture, u
 def train(tiny, tmp_path):
     """On the sample, with the first `pictures` of its pictures."""
 
-    def trained(pictures, out="model", **changes):
+    def trained(pictures, out="model", method="cic", **changes):
         examples = [
             replace(one, image=one.image if row < pictures else None, split="train")
             for row, one in enumerate(cc.read_corpus("sample"))
@@ -27,7 +29,7 @@ def train(tiny, tmp_path):
             "text_for_image": True,
         }
         return cc.train(
-            "cic", examples, scorer="word_overlap", out=tmp_path / out, max_steps=2, **settings | changes
+            method, examples, scorer="word_overlap", out=tmp_path / out, max_steps=2, **settings | changes
         )
 
     return trained
@@ -58,6 +60,26 @@ def test_a_primed_projection_gives_the_words_of_an_unseen_vector():
     assert torch.cosine_similarity(projection(images[:100]), images[:100] @ meaning).mean() > 0.95
 
 
+def test_stand_ins_do_not_vary_along_the_captions_main_axis():
+    rng = np.random.default_rng(0)
+    captions = unit(rng.standard_normal((500, 64)) * ([20] + [1] * 63))
+    stand_ins = StandIns(captions, np.zeros(64, np.float32), 3.0, 0)
+    assert (
+        np.std([stand_ins.of(row, clean=True)[0] for row in range(500)]) < 0.05 < 0.5 < captions[:, 0].std()
+    )
+
+
+def test_a_primed_gate_lengthens_the_state_that_an_unseen_picture_shows():
+    torch.manual_seed(0)
+    images, meaning = torch.randn(2000, 16), torch.randn(16, 8)
+    gate = PictureGate([0.0] * 16, 8)
+    gate.prime(images[5:], images[5:] @ meaning)
+    states = (images[:5] @ meaning).expand(5, 5, 8)  # Each picture meets the captions of all five.
+    growth = gate(states, images[:5]).norm(dim=-1) / states.norm(dim=-1)
+    assert growth.argmax(dim=1).tolist() == [0, 1, 2, 3, 4]
+    assert torch.equal(gate(states, torch.zeros(5, 16)), states)
+
+
 def test_leaving_out_the_padding_changes_no_text_vector(tiny):
     clip, _, tokenizer = load_open_clip(tiny("open_clip"), torch.device("cpu"))
     tokens = tokenizer(["a cat " * count for count in (3, 0, 60, *range(20))])
@@ -85,6 +107,35 @@ def test_going_on_with_another_encoder_leaves_the_projection_behind(train, tiny,
         load_file(tmp_path / "other/weights.safetensors")["projection.weight"].shape[1]
         == other.spec.image_width
     )
+
+
+@pytest.mark.parametrize("quantize", [False, True])
+def test_late_fusion_is_the_same_in_use_as_in_training(train, tmp_path, monkeypatch, astronaut, quantize):
+    monkeypatch.setattr(text_for_image, "LEAST_PICTURES", 4)
+    network = train(4, method="r_ctrl_boost", late_fusion=True).network
+    memory = cc.load_captioner(tmp_path / "model", device="cpu", quantize=quantize).encode(astronaut)
+    [encoded] = memory.windows.values()
+    tokens = torch.tensor([encoded.source.tokens])
+    seen, blind = (network.encode(tokens, torch.ones_like(tokens), one)[0] for one in (memory.image, None))
+    assert (encoded.states - seen).norm() < (0.2 if quantize else 0.001) * (blind - seen).norm()
+
+
+def test_late_fusion_reads_each_input_once_and_the_cache_changes_no_weight(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_for_image, "LEAST_PICTURES", 4)
+    first = train(4, late_fusion=True).network.state_dict()
+    shutil.rmtree(tmp_path / "model")
+    monkeypatch.setattr(t5, "_encode", lambda *_, **__: pytest.fail("The encoder ran again."))
+    train(4, late_fusion=True)
+    again = load_file(tmp_path / "model/weights.safetensors")
+    assert all(torch.equal(again[name], first[name]) for name in first if name.startswith("projection."))
+
+
+def test_a_predictor_may_come_from_weights_that_fuse_otherwise(train, tmp_path, monkeypatch, astronaut):
+    monkeypatch.setattr(text_for_image, "LEAST_PICTURES", 4)
+    train(4, "late", late_fusion=True)
+    captioner = train(4, method="r_ctrl", start=tmp_path / "late")
+    assert captioner.spec.late_fusion and captioner.predictor.sees_images
+    assert captioner.prepare(astronaut).caption(["Mir"])
 
 
 def test_it_says_what_it_lacks(train, tiny):

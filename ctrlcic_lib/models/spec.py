@@ -1,7 +1,7 @@
 """A model folder: model.json, and the trained weights that go on top of a public backbone."""
 
 import json
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,6 +33,8 @@ class ModelSpec:
     image_encoder: str | None = None  # None where no picture was seen in training.
     image_width: Any = None
     image_mean: list[float] | None = None  # Of unit image vectors. If given, it is taken from each.
+    late_fusion: bool = False  # Whether the picture joins the text after the encoder.
+    predictor: dict[str, Any] | None = None  # Where R-Ctrl's predictor differs in the four fields above.
     whole_titles: bool = False
     strength: float | None = None
     width: int = 0  # From here on, iCap's LSTMs.
@@ -40,6 +42,9 @@ class ModelSpec:
     tokens_per_word: float = 0.0
     attention_only: bool = False  # Equation 4 as printed: words reach ABD-Cap's LSTM only through attention.
     training: dict[str, Any] = field(default_factory=dict)  # Revision, settings and losses, for the record.
+
+    def of_predictor(self) -> Self:
+        return replace(self, **self.predictor or {}, predictor=None)
 
     def save(self, folder: Path) -> None:
         unused = {

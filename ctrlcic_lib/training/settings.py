@@ -18,7 +18,7 @@ LESS_MEMORY = (
 # These count in a cache key only once they are set, so that what was stored before they existed stays valid.
 _ADDED = {
     *("metrics", "writer_backbone", "written_captions", "batch_by_length", "frozen_precision"),
-    *("text_for_image", "text_noise", "whole_titles", "max_references"),
+    *("text_for_image", "text_noise", "late_fusion", "whole_titles", "max_references", "completer_precision"),
 }
 
 
@@ -145,6 +145,8 @@ class ControllerSettings(AdapterSettings, ImageSettings):
     """Where a training picture is missing, [its caption stands in](methods.md#pictures-without-pictures)."""
     text_noise: Annotated[float, Field(ge=0)] = 3.0
     """The length of the noise on a stand-in, relative to the caption's own part."""
+    late_fusion: bool = False
+    """[Add the picture after the encoder](methods.md#late-fusion). The paper's is a token before it."""
     whole_titles: bool = False
     """As in the paper. Otherwise each title is cut at a fifth of the input."""
 
@@ -192,6 +194,8 @@ class CompleterSettings(ImageSettings):
     """Adam's, with linear decay to zero."""
     completer_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The dropout rate."""
+    completer_precision: Literal["fp32", "bf16"] = "fp32"
+    """Or `bf16`, for training."""
     min_word_count: Count = 1
     """Rarer words become `<unk>`. Every character is kept."""
     attention_only: bool = False

@@ -65,6 +65,8 @@ def _lend_caches(source: Run, target: Run) -> None:
             copy = target.folder / stamp.parent.relative_to(source.folder)
             shutil.copytree(stamp.parent, copy, copy_function=_link, ignore=shutil.ignore_patterns(STAMP))
             shutil.copyfile(stamp, copy / STAMP)  # Last, since it says that the folder is whole.
+    if (source.folder / "states").exists():
+        shutil.copytree(source.folder / "states", target.folder / "states", copy_function=_link)
 
 
 def _link(source: str, target: str) -> None:

@@ -28,8 +28,9 @@ from ctrlcic_lib.decoding.t5_engine import T5Engine, TorchT5
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN, Vocabulary
 from ctrlcic_lib.models.base import Captioner, Highlights, Request, Scene
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
+from ctrlcic_lib.models.ctrl_cic.fusion import with_image
 from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
-from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor, with_image
+from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
 from ctrlcic_lib.runtime.t5 import RuntimeEncoder, RuntimeT5, is_supported
 
@@ -79,7 +80,9 @@ class T5Captioner(Captioner):
         )
         self.predictor = self._predicting_encoder = None
         if self.predicts_relevance:
-            self.predictor = WeightPredictor(spec).for_inference(folder / PREDICTOR_WEIGHTS, device)
+            self.predictor = WeightPredictor(spec.of_predictor()).for_inference(
+                folder / PREDICTOR_WEIGHTS, device
+            )
             if quantize:
                 self._predicting_encoder = RuntimeEncoder.of(
                     spec.backbone, folder / PREDICTOR_WEIGHTS, self.predictor.encoder
@@ -192,7 +195,8 @@ class T5Captioner(Captioner):
     def _window(self, memory: _Memory, source: T5Input) -> _Encoded:
         if source not in memory.windows:
             embeddings = self.engine.embed(torch.tensor([source.tokens], device=self.device))
-            states = self.engine.encode(with_image(embeddings, self.network.projection, memory.image)[0])
+            embeddings = with_image(embeddings, self.network.projection, self.network.early(memory.image))
+            states = self.network.fused(self.engine.encode(embeddings[0])[None], memory.image)[0]
             relevance = self._predict(source, memory.image) if self.predictor else None
             memory.windows[source] = _Encoded(source, states, self.engine.source(states), relevance)
         return memory.windows[source]
@@ -202,6 +206,7 @@ class T5Captioner(Captioner):
         assert self.predictor is not None
         tokens = torch.tensor([source.tokens], device=self.device)
         if encoder := self._predicting_encoder:
+            image = image if self.predictor.sees_images else None
             embeddings = with_image(encoder.embed(tokens), self.predictor.projection, image)
             logits = self.predictor.head(encoder.encode(embeddings[0]))[:, 0]
         else:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ctrlcic_lib.training.loop import Place
     from ctrlcic_lib.training.plan import Plan
 
-_INPUT = ("backbone", "text_for_image", "text_noise", "whole_titles")
+_INPUT = ("backbone", "text_for_image", "text_noise", "late_fusion", "whole_titles")
 _HOOKS = ("highlights", "prefix", "recalibrate", "urgency", "default_strength", "training_strength")
 
 

@@ -50,14 +50,14 @@ class T5Layout:
         if len(set(markers)) < 8:
             raise InputError("The backbone's tokeniser has no <extra_id_N> tokens. Use a T5-family model.")
         self.open, self.separator, self.close, *self._tags = markers
+        self.image_slot = [self._tags[0]] * 2  # The second stands where the image vector goes.
         self.end: int = vocabulary.tokenizer.eos_token_id
 
     def read(self, example: Example, highlights: Sequence[Span] = (), extract: bool = False) -> T5Input:
         """With `extract`, only the sentences that hold a highlight are read, as Ext and Tune do."""
-        image, page, section, text, other = self._tags
+        _, page, section, text, other = self._tags
         encode, title_limit = self.vocabulary.encode, self._title_tokens
-        header = [image, image]  # The second stands where the image vector goes.
-        header += [page, *encode(example.page_title)[:title_limit]]
+        header = [*self.image_slot, page, *encode(example.page_title)[:title_limit]]
         header += [section, *encode(example.section_title)[:title_limit]]
         tokens, spans = self.vocabulary.encode_with_spans(example.section_text)
         header += [text] if tokens else []

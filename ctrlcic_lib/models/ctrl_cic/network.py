@@ -1,20 +1,21 @@
 """The two networks of Ctrl-CIC: a T5 captioner with one image token, and R-Ctrl's weight predictor."""
 
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import load_pretrained
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
-from ctrlcic_lib.models.ctrl_cic.layout import IMAGE_POSITION
+from ctrlcic_lib.models.ctrl_cic.fusion import PictureGate, picture_layer, with_image
+from ctrlcic_lib.models.ctrl_cic.state_cache import cached_states
 from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.trainable import Trainable, add_lora
+from ctrlcic_lib.training.data import IGNORED
 
 FAMILIES = ("t5", "longt5", "mt5")  # Their decoders are alike.
-RIDGE = 9.0  # As if the vectors had noise of three times their length, which is about what a picture adds.
 
 
 def load_backbone(spec: ModelSpec) -> Any:
@@ -31,46 +32,6 @@ def load_backbone(spec: ModelSpec) -> Any:
     return model
 
 
-class CentredProjection(nn.Linear):
-    """It reads only how a picture differs from the mean one."""
-
-    mean: Tensor
-
-    def __init__(self, mean: list[float], width: int) -> None:
-        super().__init__(len(mean), width)
-        self.register_buffer("mean", torch.tensor(mean), persistent=False)
-
-    def centred(self, images: Tensor) -> Tensor:
-        return normalize(normalize(images, dim=-1) - self.mean, dim=-1) * self.in_features**0.5
-
-    def forward(self, images: Tensor) -> Tensor:
-        return super().forward(self.centred(images))
-
-    @torch.no_grad()
-    def prime(self, images: Tensor, words: Tensor) -> None:
-        """Start as the ridge regression of the captions' word embeddings, which a frozen encoder can already read."""
-        inputs, targets = self.centred(images), normalize(words - words.mean(dim=0), dim=-1)
-        gram = inputs.T @ inputs + RIDGE * len(inputs) * torch.eye(self.in_features)
-        weight = torch.linalg.solve(gram, inputs.T @ targets)
-        self.weight.copy_(
-            weight.T * words.norm(dim=1).mean() / (inputs @ weight).norm(dim=1).mean().clamp(min=1e-6)
-        )
-        self.bias.zero_()
-
-
-def _projection(spec: ModelSpec, width: int) -> nn.Module:
-    if spec.image_mean:
-        return CentredProjection(spec.image_mean, width)
-    return nn.Identity() if spec.image_width in (None, width) else nn.Linear(spec.image_width or 0, width)
-
-
-def with_image(embeddings: Tensor, projection: nn.Module, image: Tensor | None) -> Tensor:
-    embeddings = embeddings.clone()  # [example, position, width]
-    # Zeros mean "no picture", before the projection and after it.
-    embeddings[:, IMAGE_POSITION] = 0 if image is None else projection(image) * image.any(dim=1, keepdim=True)
-    return embeddings
-
-
 def _encode(
     encoder: Any, projection: nn.Module, tokens: Tensor, mask: Tensor, image: Tensor | None
 ) -> Tensor:
@@ -85,10 +46,25 @@ class T5Network(Trainable):
         self.model = load_backbone(spec)
         # Control happens in the decoder, and a frozen encoder needs no backward pass.
         add_lora(self.model, self.model.get_decoder(), spec.lora_rank)
-        self.projection = _projection(spec, self.model.config.d_model)
+        self.projection = picture_layer(spec, self.model.config.d_model)
+        self.state_cache: Path | None = None  # For training, where the encoder's result never changes.
 
     def encode(self, tokens: Tensor, mask: Tensor, image: Tensor | None = None) -> Tensor:
-        return _encode(self.model.get_encoder(), self.projection, tokens, mask, image)
+        encode = partial(_encode, self.model.get_encoder(), self.projection, image=self.early(image))
+        states = (
+            cached_states(self.state_cache, encode, tokens, mask)
+            if self.state_cache
+            else encode(tokens, mask)
+        )
+        return self.fused(states, image)
+
+    def early(self, image: Tensor | None) -> Tensor | None:
+        """The picture, if it is the encoder that reads it."""
+        return None if isinstance(self.projection, PictureGate) else image
+
+    def fused(self, states: Tensor, image: Tensor | None) -> Tensor:
+        is_late = isinstance(self.projection, PictureGate) and image is not None
+        return self.projection(states, image) if is_late else states
 
     def forward(
         self,
@@ -104,13 +80,20 @@ class T5Network(Trainable):
         states = self.encode(tokens, mask, image)
         if highlighted is not None:
             states = self.recalibrate(states, highlighted, relevance=relevance, strength=strength)
-        logits = self.model(
-            encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=decoder_tokens, use_cache=False
-        ).logits
-        return {
-            "loss": nn.functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten()),
-            "logits": logits,
-        }
+        # The output layer is half the work, so it reads only the labelled positions. Their count is rounded up,
+        # since in bf16 each new shape costs a CPU more than the product itself.
+        ignored = labels.flatten() == IGNORED
+        kept = ignored.argsort(stable=True)[: -(-int((~ignored).sum()) // 32) * 32]
+        with self.model.lm_head.register_forward_pre_hook(lambda _, inputs: inputs[0].flatten(0, 1)[kept]):
+            logits = self.model(
+                encoder_outputs=(states,),
+                attention_mask=mask,
+                decoder_input_ids=decoder_tokens,
+                use_cache=False,
+            ).logits
+        scored, targets = ~ignored[kept], labels.flatten()[kept].clamp(min=0)
+        logprobs = logits.log_softmax(dim=-1).gather(1, targets[:, None])[scored].float()
+        return {"loss": -logprobs.mean()} | ({} if self.training else {"logits": logits[scored]})
 
 
 class WeightPredictor(Trainable):
@@ -121,11 +104,13 @@ class WeightPredictor(Trainable):
         self.encoder = load_backbone(spec).get_encoder()
         add_lora(self.encoder, self.encoder, spec.lora_rank)
         width = self.encoder.config.d_model
-        self.projection = _projection(spec, width)
+        self.sees_images = bool(spec.image_width) and not spec.late_fusion
+        self.projection = picture_layer(spec, width) if self.sees_images else nn.Identity()
         self.head = nn.Linear(width, 1)
         nn.init.zeros_(self.head.weight)
 
     def logits(self, tokens: Tensor, mask: Tensor, image: Tensor | None = None) -> Tensor:
+        image = image if self.sees_images else None
         return self.head(_encode(self.encoder, self.projection, tokens, mask, image)).squeeze(-1)
 
     def forward(

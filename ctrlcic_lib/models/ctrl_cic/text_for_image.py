@@ -13,6 +13,7 @@ from ctrlcic_lib.models.spec import SHIPPED
 
 MEAN_PICTURES = SHIPPED / "mean_pictures.json"
 LEAST_PICTURES = 32
+AXIS_CAPTIONS = 20_000
 NO_PICTURE_SHARE = 0.1  # So that the model also works without one.
 
 
@@ -38,11 +39,23 @@ class StandIns:
         """`captions` holds the unit vector of each. `noise` is a length, relative to a caption's own part."""
         self.captions, self.image_mean, self.noise, self.seed = captions, image_mean, noise, seed
         self._text_mean = captions.mean(axis=0)
+        sample = captions[:: len(captions) // AXIS_CAPTIONS + 1] - self._text_mean
+        self._axis = np.linalg.eigh(sample.T @ sample)[1][:, -1]  # Pictures hardly vary along it.
         self._spread = max(1 - image_mean @ image_mean, 0) ** 0.5  # Of unit vectors around their mean.
 
     def of(self, index: int, clean: bool = False) -> np.ndarray:
         rng = np.random.default_rng([self.seed, index])
         if rng.random() < NO_PICTURE_SHARE and not clean:
             return np.zeros_like(self.image_mean)
-        noise = 0 if clean else self.noise * unit(rng.standard_normal(len(self.image_mean), dtype=np.float32))
-        return self.image_mean + self._spread * unit(unit(self.captions[index] - self._text_mean) + noise)
+        noise = 0 if clean else self.noise * self._noise(rng)
+        return self.image_mean + self._spread * unit(self._own_part(index) + noise)
+
+    def _own_part(self, rows: int | np.ndarray) -> np.ndarray:
+        centred = self.captions[rows] - self._text_mean
+        return unit(centred - (centred @ self._axis)[..., None] * self._axis)
+
+    def _noise(self, rng: np.random.Generator) -> np.ndarray:
+        """A picture shows things that its caption does not name, and so do other captions."""
+        others = self._own_part(rng.integers(len(self.captions), size=8)).sum(axis=0)
+        white = rng.standard_normal(len(self.image_mean), dtype=np.float32)
+        return unit(0.8 * unit(white) + 0.6 * unit(others))  # Fitted on validation pictures.

@@ -11,9 +11,13 @@ import torch
 from transformers import set_seed
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.pretrained import computing_in, pick_device
+from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
+from ctrlcic_lib.models.ctrl_cic.fusion import CentredProjection, PictureGate
 from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
 from ctrlcic_lib.models.ctrl_cic.recipes import T5Recipes
+from ctrlcic_lib.models.ctrl_cic.state_cache import encoder_key
 from ctrlcic_lib.models.ctrl_cic.text_for_image import StandIns, mean_picture
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
 from ctrlcic_lib.models.trainable import Trainable
@@ -22,21 +26,31 @@ from ctrlcic_lib.training.loop import Place, fit
 from ctrlcic_lib.training.plan import Plan
 
 PRIMING_PAIRS = 20_000
+_PICTURE_FIELDS = ("image_encoder", "image_width", "image_mean", "late_fusion")
 
 
 def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSpec:
-    settings, (spec, recipes) = plan.settings, _prepare(plan)
+    earlier = plan.start_folder and ModelSpec.load(plan.start_folder)
+    settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     network, item = T5Network(spec, controller), partial(recipes.captioner_item, controller)
+    if spec.late_fusion and spec.lora_rank and not settings.dropout:
+        network.state_cache = (
+            plan.data.root / "states" / encoder_key(network.model.get_encoder(), settings.precision)
+        )
     spec.training["losses"] = _fit(
         network, WEIGHTS, spec, recipes, item, settings.batch_size, settings.max_steps, plan, place
     )
     if plan.first:
         shutil.copy(plan.first.folder / PREDICTOR_WEIGHTS, place.folder)
+        own = vars(ModelSpec.load(plan.first.folder))  # It may have gone on from other weights than these.
+        differing = {name: own[name] for name in _PICTURE_FIELDS if own[name] != getattr(spec, name)}
+        spec = replace(spec, predictor=differing or None)
     return replace(spec, strength=controller.default_strength(settings, recipes.scores))
 
 
 def train_predictor(plan: Plan, place: Place) -> ModelSpec:
-    settings, (spec, recipes) = plan.settings, _prepare(plan)
+    earlier = plan.start_folder and ModelSpec.load(plan.start_folder).of_predictor()
+    settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     if (largest := float(abs(recipes.scores.scores).max(initial=0))) > 1.001:
         raise InputError(
             f"The scorer gave a score of size {largest:g}. R-Ctrl's weights need scores from -1 to 1."
@@ -50,7 +64,7 @@ def train_predictor(plan: Plan, place: Place) -> ModelSpec:
     return spec
 
 
-def _prepare(plan: Plan) -> tuple[ModelSpec, T5Recipes]:
+def _prepare(plan: Plan, earlier: ModelSpec | None) -> tuple[ModelSpec, T5Recipes]:
     settings, data, encoder = plan.settings, plan.data, plan.settings.image_encoder
     features, captions = data.features(encoder, settings.device), None
     if settings.text_for_image and data.examples.lacks_images:
@@ -59,19 +73,11 @@ def _prepare(plan: Plan) -> tuple[ModelSpec, T5Recipes]:
     spec = ModelSpec(
         plan.name,
         settings.backbone,
-        **settings.pick("context_tokens", "caption_tokens", "lora_rank", "whole_titles"),
+        **settings.pick("context_tokens", "caption_tokens", "lora_rank", "late_fusion", "whole_titles"),
     )
-    vectors, earlier = (
-        captions if features is None else features,
-        plan.start_folder and ModelSpec.load(plan.start_folder),
-    )
-    if earlier and (vectors is None or earlier.image_encoder == encoder):
-        spec = replace(
-            spec,
-            image_encoder=earlier.image_encoder,
-            image_width=earlier.image_width,
-            image_mean=earlier.image_mean,
-        )
+    vectors = captions if features is None else features
+    if earlier and earlier.image_encoder and (vectors is None or earlier.image_encoder == encoder):
+        spec = replace(spec, **{name: getattr(earlier, name) for name in _PICTURE_FIELDS})
     elif vectors is not None:
         mean = (
             mean_picture(encoder, features).astype(float).round(4).tolist()
@@ -87,21 +93,37 @@ def _prepare(plan: Plan) -> tuple[ModelSpec, T5Recipes]:
     return spec, T5Recipes(TrainingData(data.examples, features, scores), settings, stand_ins)
 
 
+@torch.no_grad()
 def _prime(network: Any, recipes: T5Recipes) -> None:
-    table = next(
-        module for module in network.modules() if isinstance(module, torch.nn.Embedding)
-    ).weight.detach()
-    count, vocabulary, images, words = len(recipes.data.pairs), recipes.layout.vocabulary, [], []
+    """From pictures and their captions, each in the form that the picture's vector will join."""
+    count, layout, images, rows = len(recipes.data.pairs), recipes.layout, [], []
     for index in range(0, count, count // PRIMING_PAIRS + 1):
-        image, tokens = (
-            np.asarray(recipes.image(index, clean=True)),
-            vocabulary.encode(recipes.data.pair(index)[1]),
-        )
+        image = np.asarray(recipes.image(index, clean=True))
+        tokens = layout.vocabulary.encode(recipes.data.pair(index)[1])[: recipes.settings.caption_tokens]
         if image.any() and tokens:
             images.append(torch.tensor(image))
-            words.append(table[tokens].sum(dim=0) / len(tokens) ** 0.5)
-    if images:
-        network.projection.prime(torch.stack(images), torch.stack(words))
+            rows.append(tokens)
+    if not images:
+        return
+    if isinstance(network.projection, PictureGate):
+        captions = _mean_states(network, rows, recipes)
+    else:
+        table = next(one for one in network.modules() if isinstance(one, torch.nn.Embedding)).weight
+        captions = torch.stack([table[tokens].sum(dim=0) / len(tokens) ** 0.5 for tokens in rows])
+    network.projection.prime(torch.stack(images), captions)
+
+
+def _mean_states(network: T5Network, rows: list[list[int]], recipes: T5Recipes) -> torch.Tensor:
+    settings, slot = recipes.settings, recipes.layout.image_slot
+    device, means = pick_device(settings.device), torch.empty(len(rows), network.model.config.d_model)
+    network.to(device).eval()
+    for batch in torch.tensor(list(map(len, rows))).argsort(stable=True).split(64):
+        tokens, mask = pad([[*slot, *rows[row], recipes.layout.end] for row in batch], device=device)
+        with computing_in(settings.precision, settings.device):
+            states, kept = network.encode(tokens, mask)[:, len(slot) :], mask[:, len(slot) :, None]
+        means[batch] = ((states * kept).sum(dim=1) / kept.sum(dim=1)).float().cpu()
+    network.cpu()
+    return means
 
 
 def _fit(
@@ -123,7 +145,7 @@ def _fit(
     batches, start = Batches(item, lengths, size, settings.seed), plan.start_folder
     # A projection is of one encoder's vectors, and means nothing for another's.
     keeps_projection = start is not None and ModelSpec.load(start).image_encoder == spec.image_encoder
-    if spec.image_mean and not keeps_projection:
+    if isinstance(network.projection, CentredProjection | PictureGate) and not keeps_projection:
         _prime(network, recipes)
     if start:
         network.load_weights(start / file, leave=() if keeps_projection else ("projection.",))

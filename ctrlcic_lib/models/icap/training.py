@@ -65,6 +65,7 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
         **settings.pick("seed", "device", "report_to"),
         learning_rate=settings.completer_learning_rate,
         epochs=settings.completer_epochs,
+        precision=settings.completer_precision,
         checkpoint_steps=max(len(batches), 100),
         dropout=True,
     )
