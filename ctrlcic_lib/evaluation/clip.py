@@ -1,6 +1,6 @@
 """CLIPScore and CLIPScore-Sent, as the Ctrl-CIC tables compute them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -41,10 +41,13 @@ class ClipScorer:
         sentences = torch.stack([self._embed(span.of(text)) for span in sentences_with(text, highlights)])
         return 100 * torch.cosine_similarity(self._embed(caption), sentences.mean(dim=0), dim=0).item()
 
-    @torch.no_grad()
+    def read(self, texts: Iterable[str]) -> None:
+        """Embed those that are new, together, which is several times faster than one by one."""
+        if new := [text for text in dict.fromkeys(texts) if text not in self._texts]:
+            tokens = self.tokenizer(new).to(self.device)
+            self._cut += int(tokens[:, -1].count_nonzero())
+            self._texts |= zip(new, embed_texts(self.model, tokens), strict=True)
+
     def _embed(self, text: str) -> Tensor:
-        if text not in self._texts:
-            tokens = self.tokenizer([text]).to(self.device)
-            self._cut += bool(tokens[0, -1])
-            self._texts[text] = embed_texts(self.model, tokens)[0]
+        self.read([text])
         return self._texts[text]

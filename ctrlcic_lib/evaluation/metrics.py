@@ -99,6 +99,8 @@ def _diversity(captions: Sequence[Captioned], n: int, per_character: bool) -> li
 def clip_metrics(load: Callable[[], "ClipScorer"]) -> dict[str, JointMetric]:
     def image(captions: Sequence[Captioned]) -> list[float | None]:
         clip = load()
+        for start in range(0, len(captions), 256):
+            clip.read(one.caption for one in captions[start : start + 256] if one.example.image is not None)
         return [clip.image_score(one.caption, one.example) for one in captions]
 
     def sentence(captions: Sequence[Captioned]) -> list[float | None]:
