@@ -14,9 +14,9 @@ completers:
   - abd_cap_word
   - abd_cap_char
   - abd_cap_char_infill
-completer_width: 192
-completer_epochs: 4
+completer_width: 256
+completer_epochs: 6
 completer_batch_size: 64
 completer_learning_rate: 4.0e-3
-completer_dropout: 0.2
+completer_dropout: 0.25
 min_word_count: 5

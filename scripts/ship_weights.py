@@ -1,27 +1,29 @@
 """Copies a trained model into the package at half precision, and prints the scores for its card.
 
-python scripts/ship_weights.py runs/laptop/first_stage/p_ctrl_phrase --score-on CORPUS
+python scripts/ship_weights.py runs/laptop/models/p_ctrl_phrase --score-on CORPUS
 """
 
 import argparse
-import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors.torch import load_file, save
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.models.spec import SHIPPED
+from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
 
 EXAMPLES = 32
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("--score-on", metavar="CORPUS", help=f"its first {EXAMPLES} val examples are scored")
+parser.add_argument("--strength", type=float, help="the default to ship, as chosen on validation examples")
 options = parser.parse_args()
 
 target = SHIPPED / options.folder.name
 target.mkdir(parents=True, exist_ok=True)
-shutil.copyfile(options.folder / "model.json", target / "model.json")
+spec = ModelSpec.load(options.folder)
+replace(spec, strength=options.strength or spec.strength).save(target)
 for file in options.folder.glob("*.safetensors"):
     (target / file.name).write_bytes(save({name: tensor.half() for name, tensor in load_file(file).items()}))
 

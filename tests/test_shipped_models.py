@@ -133,10 +133,12 @@ def test_the_ready_model_completes_a_rare_name(ready, astronaut):
 
 
 @pytest.mark.parametrize("name", ["p_ctrl_phrase", "r_ctrl_boost"])
-def test_a_shipped_t5_controller_follows_highlights_and_admits_it_is_blind(name, astronaut):
-    with pytest.warns(UserWarning, match="never saw a picture"):
-        results = followed(load(name), astronaut)
-    assert sum(recall(*result) == 100 for result in results) >= 3
+def test_a_shipped_t5_controller_follows_highlights_with_a_picture_or_without(name, astronaut):
+    captioner = load(name)
+    seen, blind = (followed(captioner, one) for one in (astronaut, replace(astronaut, image=None)))
+    assert seen != blind
+    for results in (seen, blind):
+        assert sum(recall(*result) == 100 for result in results) >= 3
 
 
 def test_a_long_sentence_is_focused_on_its_highlight():
