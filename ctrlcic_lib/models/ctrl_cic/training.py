@@ -30,7 +30,7 @@ _PICTURE_FIELDS = ("image_encoder", "image_width", "image_mean", "late_fusion")
 
 
 def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSpec:
-    earlier = plan.start_folder and ModelSpec.load(plan.start_folder)
+    earlier = ModelSpec.load(plan.start_folder) if plan.start_folder else None
     settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     network, item = T5Network(spec, controller), partial(recipes.captioner_item, controller)
     if spec.late_fusion and spec.lora_rank and not settings.dropout:
@@ -49,7 +49,7 @@ def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSp
 
 
 def train_predictor(plan: Plan, place: Place) -> ModelSpec:
-    earlier = plan.start_folder and ModelSpec.load(plan.start_folder).of_predictor()
+    earlier = ModelSpec.load(plan.start_folder).of_predictor() if plan.start_folder else None
     settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     if (largest := float(abs(recipes.scores.scores).max(initial=0))) > 1.001:
         raise InputError(
