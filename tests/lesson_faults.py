@@ -34,7 +34,7 @@ FAULTS = {
         "models.ctrl_cic.layout.T5Layout.read",
         lambda old: lambda self, example: old(self, replace(example, page_title="")),
     ),
-    "picture in the wrong place": ("01-states", "models.ctrl_cic.network.IMAGE_POSITION", always(0)),
+    "picture in the wrong place": ("01-states", "models.ctrl_cic.fusion.IMAGE_POSITION", always(0)),
     "scores of another caption": (
         "02-04",
         "highlights.relevance.scores_of",
