@@ -86,6 +86,12 @@ def test_a_first_list_reads_only_the_words_that_are_new(trained, astronaut, monk
     assert read == [[captioner.vocabulary.encode(" who")]]
 
 
+def test_a_first_list_goes_on_after_punctuation(trained, astronaut):
+    captioner, left = trained("p_ctrl_vlm"), "A pilot,"
+    first = captioner.sketch(Request(captioner.prepare(astronaut)), left, "")
+    assert first and all(one.startswith(left) and one[-1].isalnum() for one in first)
+
+
 def test_a_listener_hears_the_caption_grow_and_can_stop_it(trained, astronaut):
     def stop(caption):
         raise KeyboardInterrupt

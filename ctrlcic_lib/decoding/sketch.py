@@ -1,10 +1,11 @@
-"""A first list of suggestions, from one pass of a model: likely next words, carried on in the article's phrases."""
+"""A first list of suggestions, from a pass or two of a model: likely next words, carried on in the article's phrases."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
 import regex
+import torch
 
 from ctrlcic_lib.core.grounding import Grounding
 from ctrlcic_lib.core.text import STOP_WORDS
@@ -32,15 +33,27 @@ def sketch(
     if right.strip():
         return [left + ending + joint_before(right) + right for ending in context_endings(left, context)[:k]]
     stem, typed = split_last_word(space + left, vocabulary)
-    if not typed:
-        return []
-    logprobs, allowed = start(vocabulary.encode(stem)).logprobs[0], vocabulary.continuing(typed)
-    likeliest = allowed[logprobs[allowed].argsort(descending=True)[: CHOICES * k]].tolist()
+    rule = grounded(Grounding(f"{context} {left}"), exempt=len(stem + typed) * bool(typed.strip()))
+    # A word that is whole, or that neither model nor article can finish, is read as typed.
+    for read, begun in [(stem, typed)] + [(stem + typed, "")] * bool(typed.strip()):
+        words = _words(start(vocabulary.encode(read)), begun, context, k)
+        gaps = ((word + more)[len(begun) :] for word, more in words if rule(read + word, True))
+        if found := list(dict.fromkeys(left + gap + right for gap in gaps if gap)):
+            return found[:k]
+    return []
+
+
+def _words(decoder: Decoder, typed: str, context: str, k: int) -> list[tuple[str, str]]:
+    """The likely words that open with `typed`, best first, each with what follows it in the context."""
+    vocabulary, logprobs = decoder.vocabulary, decoder.logprobs[0]
+    allowed = vocabulary.continuing(typed) if typed else torch.arange(len(vocabulary))
+    best = allowed[logprobs[allowed].topk(min(CHOICES * k, len(allowed))).indices]
+    likeliest = [token for token in best.tolist() if token not in vocabulary.special]
     chances, following = defaultdict[str, float](float), dict[str, str]()
     for token in likeliest:
         piece, chance = vocabulary.text([token]), math.exp(logprobs[token])
         begun = max(piece, typed, key=len)
-        uses = _uses(begun.strip(), context)
+        uses = _uses(begun.strip() if typed or piece.startswith(" ") else "", context)
         for (ending, more), count in uses.items():
             # A word counts where this token is how the model would begin it.
             if vocabulary.encode(begun + ending)[:1] == [token]:
@@ -48,17 +61,11 @@ def sketch(
                 following.setdefault(begun + ending, more)
         if begun == piece:
             chances[piece] += chance * (piece not in following)
-    least = PLAUSIBLE * max(chances.values(), default=0)
-    rule = grounded(Grounding(f"{context} {left}"), exempt=len(stem + typed) * bool(typed.strip()))
-    gaps = (
-        (word + following.get(word, ""))[len(typed) :]
-        for word in sorted(chances, key=lambda word: -chances[word])
-        if chances[word] >= least
-        and UNKNOWN not in word
-        and regex.search(r"\w\Z", word)
-        and rule(stem + word, True)
-    )
-    return list(dict.fromkeys(left + gap + right for gap in gaps if gap))[:k]
+    words = [word for word in chances if UNKNOWN not in word and regex.search(r"\w\Z", word)]
+    words.sort(key=lambda word: -chances[word])
+    return [
+        (word, following.get(word, "")) for word in words if chances[word] >= PLAUSIBLE * chances[words[0]]
+    ]
 
 
 def _uses(begun: str, context: str) -> Counter[tuple[str, str]]:
