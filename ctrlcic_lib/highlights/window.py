@@ -10,7 +10,9 @@ from ctrlcic_lib.core.text import Span
 
 def window(tokens: Sequence[Span], highlights: Sequence[Span], room: int) -> list[int]:
     """Indices of at most `room` tokens: the opening if it holds every highlight, else those nearest to one."""
-    marked = [index for index, token in enumerate(tokens) if any(map(token.overlaps, highlights))]
+    marked = sorted(
+        {index for span in highlights for index, token in enumerate(tokens) if token.overlaps(span)}
+    )
     if not marked or marked[-1] < room:
         return list(range(min(room, len(tokens))))
     if len(marked) > room:
