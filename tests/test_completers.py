@@ -43,7 +43,8 @@ def toy_run(folder, level, **changes):
                 json.dumps({"id": id_, "split": split, "captions": rng.sample(captions, len(captions))}),
                 file=file,
             )
-    np.eye(3, dtype="<f4")[np.arange(60) % 3].tofile(folder / "feature.bin")
+    # As with CLIP, most of a vector is common to all.
+    (np.eye(3, dtype="<f4") + 30)[np.arange(60) % 3].tofile(folder / "feature.bin")
     (folder / "id.txt").write_text(" ".join(ids))
     (folder / "shape.txt").write_text("60 3")
     sizes = {
@@ -103,8 +104,7 @@ def test_a_completer_learns_to_name_what_is_pictured(scene, method):
         ("abd_cap_word_infill", "", "dog runs uphill .", "A dog runs uphill ."),
         ("abd_cap_char_infill", "一只狗", "觉了", "一只狗睡觉了"),
         ("abd_cap_char_infill", "一只狗", "步了", "一只狗跑步了"),
-        ("abd_cap_word", "A dog", " indoors .", "A dog sleeps indoors ."),
-        ("abd_cap_word", "A dog", " uphill .", "A dog runs uphill ."),
+        ("abd_cap_word", "A dog runs", " .", "A dog runs uphill ."),
         ("show_and_tell_word", "A dog runs ", "", "A dog runs uphill ."),
     ],
 )
@@ -133,6 +133,15 @@ def test_ours_keeps_both_sides_exactly(scene, left, right, method):
 def test_a_one_way_model_drops_the_other_side_and_says_so(scene, method, sentence):
     with pytest.warns(RewrittenTextWarning, match="drops"):
         assert scene(method).complete("A cat runs", " indoors .")[0] == sentence
+
+
+def test_abd_cap_learns_the_verb_that_fits_the_right_side(tmp_path, monkeypatch):
+    # Random edits leave the verb out of too few toy captions to teach this, so here each edit does.
+    monkeypatch.setattr(icap_training, "_typed_text", lambda tokens, *_: tokens[:2] + tokens[3:])
+    captioner = cc.load_captioner(training.train_method(toy_run(tmp_path, "word"), "abd_cap_word"))
+    dog = captioner.prepare(cc.Example(id="picture57"))
+    for sentence in (action.format("dog") for action in ACTIONS["word"]):
+        assert dog.complete("A dog", f" {sentence.split()[3]} .", k=1) == [sentence]
 
 
 def test_only_the_papers_word_models_write_an_unknown_word(scene):

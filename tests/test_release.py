@@ -33,6 +33,9 @@ annotator.submit()
 names = "p_ctrl_phrase", "r_ctrl", "r_ctrl_boost"
 scenes = {name: cc.load_captioner(f"runs/tiny/models/{name}").prepare(examples[0]) for name in names}
 json.dump({name: scene.captions([[], ["helmet"]]) for name, scene in scenes.items()}, open("captions.json", "w"))
+names = "abd_cap_word", "abd_cap_word_infill"
+scenes = {name: cc.load_captioner(f"runs/tiny/models/{name}").prepare(examples[0]) for name in names}
+json.dump({name: scene.complete("A ") for name, scene in scenes.items()}, open("completions.json", "w"))
 """
 
 
@@ -53,7 +56,7 @@ def workspace(tiny_settings, tmp_path_factory):
         "corpus": "examples.jsonl",
         "methods": ["p_ctrl_phrase", "r_ctrl", "r_ctrl_boost", "p_ctrl_vlm"],
         "model": "runs/tiny/models/p_ctrl_vlm",
-        "completers": ["abd_cap_word"],
+        "completers": ["abd_cap_word", "abd_cap_word_infill"],
         **{"completer_width": 8, "completer_epochs": 1, "benchmark_repeats": 1, "benchmark_examples": 1},
     }
     quick = yaml.safe_load((folder / "params/quick.yaml").read_bytes())
@@ -78,6 +81,12 @@ def test_its_model_folders_write_the_captions_that_they_did(workspace, astronaut
         )
         # These weights are all but random, so 8 bits soon tip a near tie.
         assert exact == captions and [one[:8] for one in converted] == [one[:8] for one in captions]
+
+
+def test_its_completers_suggest_what_they_did(workspace, astronaut):
+    for name, sentences in json.loads((workspace / "completions.json").read_bytes()).items():
+        scene = cc.load_captioner(workspace / "runs/tiny/models" / name).prepare(astronaut)
+        assert scene.complete("A ") == sentences
 
 
 def test_its_study_log_opens(workspace):

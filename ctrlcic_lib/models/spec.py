@@ -42,6 +42,7 @@ class ModelSpec:
     max_tokens: int = 0  # The paper's N.
     tokens_per_word: float = 0.0
     attention_only: bool = False  # Equation 4 as printed: words reach ABD-Cap's LSTM only through attention.
+    picture_each_step: bool = False  # Whether the gap filler's output layers read the picture too.
     training: dict[str, Any] = field(default_factory=dict)  # Revision, settings and losses, for the record.
 
     def of_predictor(self) -> Self:

@@ -21,10 +21,13 @@ State = tuple[Tensor, Tensor]  # The LSTM's h and c, each [row, width].
 GAP_WORDS = 1.8  # The scale of the exponential distribution of simulated gaps.
 HALF_TYPED_SHARE = 0.1
 NO_IMAGE_SHARE = 0.1
+PICTURE_LENGTH = 4.0  # Of a centred vector. A much longer one saturates the gates.
 
 
 class Reader(Trainable):
     """An LSTM that reads a picture and then tokens."""
+
+    mean: Tensor
 
     def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float, inputs: int = 1) -> None:
         super().__init__()
@@ -34,10 +37,18 @@ class Reader(Trainable):
         nn.init.normal_(self.embedding.weight, std=0.3)
         self.lstm = nn.LSTM(inputs * spec.width, spec.width, batch_first=True)
         self.dropout = nn.Dropout(dropout)
+        self.register_buffer("mean", torch.tensor(spec.image_mean or []), persistent=False)
 
     def look(self, image: Tensor) -> Tensor:
-        """Encoders differ widely in the scale of their vectors, so only the direction counts."""
-        return self.picture(self.dropout(normalize(image, dim=-1) * self.spec.image_width**0.5))
+        return self.picture(self.scaled(image))
+
+    def scaled(self, image: Tensor) -> Tensor:
+        """Encoders differ widely in scale and mean, so only the way in which a picture leaves the mean counts."""
+        unit = normalize(image, dim=-1)
+        if not self.spec.image_mean:
+            return self.dropout(unit * self.spec.image_width**0.5)
+        is_given = image.any(dim=-1, keepdim=True)  # Zeros mean "no picture".
+        return self.dropout(normalize(unit - self.mean, dim=-1) * PICTURE_LENGTH * is_given)
 
     def inputs(self, image: Tensor, tokens: Tensor) -> Tensor:
         return torch.cat([self.look(image)[:, None], self.dropout(self.embedding(tokens))], dim=1)
@@ -134,7 +145,10 @@ class AbdCap(ShowAndTell):
 
 
 class GapFiller(Reader):
-    """`context` is the backward LSTM's state after the text right of the caret, and END closes the gap."""
+    """`context` is the backward LSTM's state after the text right of the caret, then the picture's say in each step.
+
+    END closes the gap.
+    """
 
     half_typed: Tensor
 
@@ -142,19 +156,31 @@ class GapFiller(Reader):
         super().__init__(spec, vocabulary, dropout)
         self.backward_reader = Reader(spec, vocabulary, dropout)
         self.backward_reader.embedding = self.embedding
-        width = spec.width
-        self.mix = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
+        width, inner = spec.width, spec.width * (2 if spec.picture_each_step else 1)
+        self.mix = nn.Sequential(nn.Linear(2 * width, inner), nn.ReLU(), nn.Linear(inner, width))
+        if spec.picture_each_step:
+            self.shift, self.gain = nn.Linear(spec.image_width, inner), nn.Linear(spec.image_width, inner)
+            nn.init.zeros_(self.gain.weight)
         self.output = nn.Linear(width, len(vocabulary))
         self.output.weight = self.embedding.weight
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.register_buffer("half_typed", _half_typed_ranges(vocabulary), persistent=False)
 
     def read_right(self, image: Tensor, right: Tensor) -> Tensor:
-        return self.backward_reader.states(image, right.flip(1))[:, -1]
+        return torch.cat([self.backward_reader.states(image, right.flip(1))[:, -1], self.say(image)], dim=-1)
+
+    def say(self, image: Tensor) -> Tensor:
+        """A shift and a gain for each inner unit of `mix`. A picture that only opens the sequence fades."""
+        if not self.spec.picture_each_step:
+            return image.new_zeros(len(image), 2 * self.spec.width)
+        seen = self.scaled(image)
+        return torch.cat([self.shift(seen), self.gain(seen)], dim=-1)
 
     def logits(self, hidden: Tensor, context: Tensor) -> Tensor:
-        mixed = hidden + self.mix(self.dropout(torch.cat([hidden, context.expand_as(hidden)], dim=-1)))
-        return self.output(self.dropout(mixed))
+        context, width, (first, activation, last) = context.expand(len(hidden), -1), self.spec.width, self.mix
+        shift, gain = context[:, width:].chunk(2, dim=-1)
+        inner = activation(first(self.dropout(torch.cat([hidden, context[:, :width]], dim=-1))) + shift)
+        return self.output(self.dropout(hidden + last(inner * (1 + gain))))
 
     def forward(self, image: Tensor, tokens: Tensor, mask: Tensor) -> dict[str, Tensor]:
         """Each LSTM reads a caption once, and any two of their states make an edit: the text between is the gap."""
@@ -171,9 +197,10 @@ class GapFiller(Reader):
         gap = (torch.empty_like(left[..., 0]).exponential_() * GAP_WORDS * self.spec.tokens_per_word).long()
         kept, is_real = (length - caret - gap).clamp(min=0), mask.bool()
         is_edit, rows = kept > 0, torch.arange(len(tokens), device=tokens.device)[:, None].expand_as(tokens)
+        behind = torch.cat([right[rows[is_real], 0], right[rows[is_edit], kept[is_edit]]])
+        said = self.say(image).index_select(0, torch.cat([rows[is_real], rows[is_edit]]))
         logits = self.logits(
-            torch.cat([left[is_real], left[is_edit]]),
-            torch.cat([right[rows[is_real], 0], right[rows[is_edit], kept[is_edit]]]),
+            torch.cat([left[is_real], left[is_edit]]), torch.cat([behind, said], dim=-1)
         ).float()
         targets = torch.cat([tokens[is_real], tokens.masked_fill(gap == 0, END)[is_edit]])
 

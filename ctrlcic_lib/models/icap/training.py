@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize
 from transformers import set_seed
 
 from ctrlcic_lib.core.storage import write_text
@@ -48,6 +49,9 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
         method,
         image_encoder=image_encoder(plan.data, settings),
         image_width=features.shape[1],
+        # ABD-Cap's two decoders read a picture alike.
+        image_mean=ModelSpec.load(backward).image_mean if backward else _mean_direction(features),
+        picture_each_step=COMPLETERS[method].kind == "infill",
         width=settings.completer_width,
         max_tokens=int(np.quantile(lengths, LENGTH_QUANTILE)) + 1,
         tokens_per_word=sum(lengths) / max(sum(len(whole_words(caption)) for caption in captions), 1),
@@ -73,6 +77,13 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
     network.save_weights(place.folder / WEIGHTS)
     vocabulary.save(place.folder)
     return replace(spec, training={"losses": losses, **chooser.record()})
+
+
+def _mean_direction(features: np.ndarray) -> list[float] | None:
+    real = features[features.any(axis=1)]
+    return (
+        normalize(torch.tensor(real)).double().mean(dim=0).round(decimals=4).tolist() if len(real) else None
+    )
 
 
 def _items(network: Any, data: TrainingData, rows: Sequence[list[int]], seed: int) -> Callable[[int], Item]:
