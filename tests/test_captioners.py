@@ -17,7 +17,6 @@ from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.workspace.training import train_method
 
@@ -91,15 +90,6 @@ def test_a_first_list_goes_on_after_punctuation(trained, astronaut):
     captioner, left = trained("p_ctrl_vlm"), "A pilot,"
     first = captioner.sketch(Request(captioner.prepare(astronaut)), left, "")
     assert first and all(one.startswith(left) and one[-1].isalnum() for one in first)
-
-
-def test_a_boost_grows_as_its_model_was_stored(tiny_run, tmp_path):
-    folder = shutil.copytree(train_method(tiny_run, "r_ctrl_boost"), tmp_path / "model")
-    recorded = cc.load_captioner(folder, quantize=False).controller
-    replace(ModelSpec.load(folder), boost_growth=None).save(folder)
-    unrecorded = cc.load_captioner(folder, quantize=False).controller
-    for controller, expected in ((recorded, [1.4, 3.0]), (unrecorded, [1.2, 1.6])):
-        assert [controller.urgency("word " * count, False) for count in (2, 20)] == pytest.approx(expected)
 
 
 def test_a_listener_hears_the_caption_grow_and_can_stop_it(trained, astronaut):

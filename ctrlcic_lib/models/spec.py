@@ -37,7 +37,6 @@ class ModelSpec:
     predictor: dict[str, Any] | None = None  # Where R-Ctrl's predictor differs in the four fields above.
     whole_titles: bool = False
     strength: float | None = None
-    boost_growth: list[float] | None = None  # The gain in urgency with each word, and the most urgency.
     width: int = 0  # From here on, iCap's LSTMs.
     max_tokens: int = 0  # The paper's N.
     tokens_per_word: float = 0.0

@@ -1,9 +1,6 @@
 """R-Ctrl, the recalibration-based controller: each encoder state is scaled by its token's relevance."""
 
-import copy
 import random
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctrlcic_lib.core.example import Example
@@ -11,18 +8,12 @@ from ctrlcic_lib.core.registry import register
 from ctrlcic_lib.core.text import Span, word_spans
 from ctrlcic_lib.highlights.pseudo import phrase_highlights
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
-from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.training.settings import ControllerSettings
 
 if TYPE_CHECKING:
-    from torch import Tensor, device
+    from torch import Tensor
 
     from ctrlcic_lib.highlights.relevance import ScoreTable
-    from ctrlcic_lib.models.base import Captioner
-    from ctrlcic_lib.training.loop import Place
-    from ctrlcic_lib.training.plan import Plan
-
-UNRECORDED_GROWTH = [0.1, 1.6]  # Of a model whose model.json has none.
 
 
 @register(name="r_ctrl", label="R-Ctrl, paper's recipe")
@@ -67,16 +58,5 @@ class ConstantBoost(RCtrl):
 class RCtrlBoost(ConstantBoost):
     """The boost grows with each word that passes the highlight by, and goes once it has been said."""
 
-    growth, most = 0.2, 3.0  # Chosen on validation examples.
-
     def urgency(self, caption: str, said: bool) -> float:
-        return 0.0 if said else min(1 + self.growth * len(word_spans(caption)), self.most)
-
-    def fit(self, plan: "Plan", place: "Place") -> ModelSpec:
-        return replace(super().fit(plan, place), boost_growth=[self.growth, self.most])
-
-    def load(self, folder: Path, spec: ModelSpec, device: "device", quantize: bool) -> "Captioner":
-        """A model keeps the growth that it was stored with, so its captions stay the same."""
-        own = copy.copy(self)
-        own.growth, own.most = spec.boost_growth or UNRECORDED_GROWTH
-        return ConstantBoost.load(own, folder, spec, device, quantize)
+        return 0.0 if said else min(1 + 0.1 * len(word_spans(caption)), 1.6)  # Chosen on validation examples.
