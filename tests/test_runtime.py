@@ -10,6 +10,7 @@ import torch
 from tiny_models import on_the_8_bit_grid
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.core.listening import listening
 from ctrlcic_lib.decoding.t5_engine import TorchT5
 from ctrlcic_lib.runtime import session
 from ctrlcic_lib.runtime.graph import Graph
@@ -151,3 +152,22 @@ layers.Session("any.onnx")
         "switch: 1"
         in subprocess.run([sys.executable, "-c", code], env=plain, capture_output=True, text=True).stderr
     )
+
+
+def test_pytorch_leaves_the_cores_to_the_runtime_and_gets_them_back(trained, astronaut):
+    def stop(caption):
+        raise KeyboardInterrupt
+
+    before, during = torch.get_num_threads(), set()
+    scene = trained("p_ctrl_phrase").prepare(astronaut)
+    try:
+        torch.set_num_threads(2)
+        for on_runtime, threads in ((True, 1), (False, 2)):
+            scene.captioner.on_runtime = on_runtime
+            with listening(lambda caption: during.add(torch.get_num_threads())):
+                scene.caption()
+            with listening(stop), pytest.raises(KeyboardInterrupt):
+                scene.caption()
+            assert (during.pop(), during, torch.get_num_threads()) == (threads, set(), 2)
+    finally:
+        torch.set_num_threads(before)

@@ -33,6 +33,7 @@ from ctrlcic_lib.models.ctrl_cic.layout import PREFIX_TOKENS, T5Input, T5Layout
 from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, WEIGHTS, ModelSpec
 from ctrlcic_lib.runtime.t5 import RuntimeEncoder, RuntimeT5, is_supported
+from ctrlcic_lib.runtime.threads import beside_runtime
 
 RELEVANCE_CHARACTERS = 20_000  # Each window of a section costs a pass of the predictor.
 Recalibration = Callable[[Tensor, str], Tensor]  # Of [position, width] states and the caption so far.
@@ -74,7 +75,7 @@ class T5Captioner(Captioner):
         self.layout = T5Layout(self.vocabulary, spec.context_tokens, spec.whole_titles)
         self.network = T5Network(spec, controller).for_inference(folder / WEIGHTS, device)
         model = self.network.model
-        quantize = quantize and is_supported(model.config)
+        self.on_runtime = quantize = quantize and is_supported(model.config)
         self.engine: T5Engine = (
             RuntimeT5(spec.backbone, folder / WEIGHTS, lambda: model) if quantize else TorchT5(model)
         )
@@ -101,6 +102,7 @@ class T5Captioner(Captioner):
         self._window(memory, self.layout.read(example))
         return memory
 
+    @beside_runtime
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         unknown = frozenset([] if self.vocabulary.unknown is None else [self.vocabulary.unknown])
         goals = [
@@ -112,6 +114,7 @@ class T5Captioner(Captioner):
             self._prompted(requests), goals, lambda row, text: self._restored(requests[row], text)
         )
 
+    @beside_runtime
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         def start(tokens: list[int]) -> T5Decoder:
             decoder = self._decoder([request], typed=(left, right))
@@ -192,6 +195,7 @@ class T5Captioner(Captioner):
         return restore_unknown(text, request.scene.example.context)
 
     @torch.no_grad()
+    @beside_runtime
     def _window(self, memory: _Memory, source: T5Input) -> _Encoded:
         if source not in memory.windows:
             embeddings = self.engine.embed(torch.tensor([source.tokens], device=self.device))

@@ -23,6 +23,7 @@ from ctrlcic_lib.models.ready.network import WriterNetwork
 from ctrlcic_lib.models.ready.prompt import prompt
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 from ctrlcic_lib.runtime.t5 import RuntimeT5, is_supported
+from ctrlcic_lib.runtime.threads import beside_runtime
 
 BEAMS = 3
 PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
@@ -42,11 +43,13 @@ class Writer:
             (network := WriterNetwork(spec)).load_weights(folder / WEIGHTS)
             return network.model
 
-        if quantize and is_supported(config_of(spec.backbone)):
+        self.on_runtime = quantize and is_supported(config_of(spec.backbone))
+        if self.on_runtime:
             self.engine: T5Engine = RuntimeT5(spec.backbone, folder / WEIGHTS, unmerged)
         else:
             self.engine = TorchT5(WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model)
 
+    @beside_runtime
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         batches = (
             requests[start : start + REQUESTS_AT_ONCE] for start in range(0, len(requests), REQUESTS_AT_ONCE)

@@ -21,6 +21,7 @@ from ctrlcic_lib.models.vlm import prompts as vlm_prompts
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 from ctrlcic_lib.models.vlm.subject import Look
+from ctrlcic_lib.runtime.threads import beside_runtime
 
 ARTICLE_TOKENS = 224
 KEPT_ARTICLES = KEPT_TEXTS = 4  # Each is some megabytes of keys and values.
@@ -45,7 +46,7 @@ class VisionLanguageCaptioner(Captioner):
         self.note = f"{network.backbone} with no adapter" + (
             "." if sees_images else ", and without the picture."
         )
-        self.no_picture = network.opening(None)
+        self.on_runtime, self.no_picture = network.on_runtime, network.opening(None)
 
     def parameter_count(self) -> int:
         return self.network.parameter_count
@@ -67,6 +68,7 @@ class VisionLanguageCaptioner(Captioner):
         self._read_article(memory, vlm_prompts.article(example, [], self.vocabulary, ARTICLE_TOKENS))
         return memory
 
+    @beside_runtime
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         goals = [
             Goal(row, self.caption_tokens, request.k, request.required)
@@ -74,11 +76,13 @@ class VisionLanguageCaptioner(Captioner):
         ]
         return write_captions(self.after_article(requests), goals)
 
+    @beside_runtime
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         return complete(
             left=left, right=right, max_tokens=min(self.caption_tokens, 24), **self._typing(request)
         )
 
+    @beside_runtime
     def sketch(self, request: Request, left: str, right: str) -> list[str]:
         return sketch(left=left, right=right, **self._typing(request))
 

@@ -21,6 +21,7 @@ from ctrlcic_lib.models.vlm.captioner import VisionLanguageCaptioner
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 from ctrlcic_lib.models.vlm.subject import Look
+from ctrlcic_lib.runtime.threads import beside_runtime
 
 PROPOSALS = 4
 PROPOSAL_TOKENS = 14
@@ -50,6 +51,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
     def task(self, request: Request) -> str:
         return vlm_prompts.caption_task([*filter(None, [request.subject]), *request.phrases])
 
+    @beside_runtime
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         scenes = dict.fromkeys(request.scene for request in requests)
         if unsettled := [scene for scene in scenes if scene.encoded.readings is None]:

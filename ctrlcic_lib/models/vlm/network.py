@@ -56,7 +56,7 @@ class VisionLanguageNetwork(Trainable):
         self._tokenizer = self.processor.tokenizer if self.has_vision else self.processor
         self.vocabulary = Vocabulary(self._tokenizer)
         self._read_template()
-        self.parameter_count, self._is_quantized = self.model.num_parameters(), False
+        self.parameter_count, self.on_runtime = self.model.num_parameters(), False
         if lora_rank is not None:
             add_lora(self.model, self.model.get_decoder(), lora_rank)
             self._switches = [layer for layer in self.model.modules() if hasattr(layer, "_disable_adapters")]
@@ -113,7 +113,7 @@ class VisionLanguageNetwork(Trainable):
         adapted = layers.convert_llama(self.backbone, trained, language)
         self._switches = []
         del language.layers  # First, so that both never take memory at once.
-        self._switches, self._is_quantized = [layers.LlamaLayers(published, adapted, language.config)], True
+        self._switches, self.on_runtime = [layers.LlamaLayers(published, adapted, language.config)], True
         language.layers = torch.nn.ModuleList(self._switches)
         language.config._attn_implementation = "eager"  # The others may leave the mask out.
         self.model.set_output_embeddings(
@@ -202,7 +202,7 @@ class VisionLanguageNetwork(Trainable):
             )
             return self._capture(inputs.to(self.device))
 
-        return _image_inputs.get((self.backbone, self.device, self._is_quantized), image, compute)
+        return _image_inputs.get((self.backbone, self.device, self.on_runtime), image, compute)
 
     def _capture(self, inputs: Any) -> dict[str, Any]:
         """What the model hands its language part. Each family merges pictures its own way; this needs none of them."""

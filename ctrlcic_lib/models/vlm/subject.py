@@ -13,6 +13,7 @@ from ctrlcic_lib.decoding.search import Goal, search
 from ctrlcic_lib.models.vlm import prompts
 from ctrlcic_lib.models.vlm.decoder import VisionLanguageDecoder
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
+from ctrlcic_lib.runtime.threads import beside_runtime
 
 DESCRIPTION_TOKENS = 10
 
@@ -20,8 +21,10 @@ DESCRIPTION_TOKENS = 10
 class Look:
     def __init__(self, network: VisionLanguageNetwork, picture: Prefix, no_picture: Prefix) -> None:
         self.network, self.picture, self.no_picture = network, picture, no_picture
+        self.on_runtime = network.on_runtime
 
     @cached_property
+    @beside_runtime
     def description(self) -> str:
         """A short noun phrase with no name in it, such as "A statue of a man"."""
         network = self.network
