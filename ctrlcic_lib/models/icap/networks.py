@@ -21,7 +21,7 @@ State = tuple[Tensor, Tensor]  # The LSTM's h and c, each [row, width].
 GAP_WORDS = 1.8  # The scale of the exponential distribution of simulated gaps.
 HALF_TYPED_SHARE = 0.1
 NO_IMAGE_SHARE = 0.1
-PICTURE_LENGTH = 4.0  # Of a centred vector. A much longer one saturates the gates.
+PICTURE_LENGTH = 4.0  # Of a centred vector.
 
 
 class Reader(Trainable):
