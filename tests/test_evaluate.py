@@ -3,12 +3,15 @@
 import math
 import shutil
 import subprocess
+import tracemalloc
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.data.export import write_corpus, write_csv
+from ctrlcic_lib.evaluation import statistics
 from ctrlcic_lib.workspace.cli import main
 
 EXAMPLES = [
@@ -65,6 +68,25 @@ def test_the_paired_test_is_exact_on_few_pictures_and_resamples_by_picture():
     assert (
         cc.evaluate(systems, two_pictures, ["recall"]).compare("copy", "title").loc["recall", "p"] == 2 / 2**2
     )
+
+
+def test_resampling_in_batches_keeps_memory_flat_and_changes_no_figure(monkeypatch):
+    first, second = np.random.default_rng(0).normal(size=(2, 4000))
+    monkeypatch.setattr(statistics, "PERMUTATIONS", 200)
+    monkeypatch.setattr(statistics, "RESAMPLES", 200)
+    statistics.paired(first[:3], second[:3], np.mean)  # So that SciPy's import is not counted.
+
+    def measured():
+        tracemalloc.start()
+        try:
+            return statistics.paired(first, second, np.mean), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    batched, peak = measured()
+    monkeypatch.setattr(statistics, "ENTRIES_AT_ONCE", 10**9)
+    whole, whole_peak = measured()
+    assert batched == whole and peak < 20e6 < whole_peak
 
 
 def test_a_metric_that_applies_to_no_caption_is_missing_and_not_zero():
@@ -124,9 +146,11 @@ def test_a_bad_file_is_refused_with_its_place(tmp_path, content, message):
 
 
 def test_latex_escapes_names_and_compiles(tmp_path):
-    latex = cc.evaluate(
-        {"p_ctrl & co #1": title, "[50%] ~^\\{": "copy"}, EXAMPLES, ["bare", "div2"]
-    ).to_latex()
+    signs = 'a<b>c|d --e "f" !` α≤1'
+    systems = {"p_ctrl & co #1": title, "[50%] ~^\\{": "copy", signs: lambda e, p: ""}
+    latex = cc.evaluate(systems, EXAMPLES, {"bare": "bare", "x>1": "div2"}).to_latex()
+    assert r"a\textless{}b\textgreater{}c\textbar{}d -\kern0pt-e" in latex and r"x\textgreater{}1" in latex
+    assert latex.isascii() and "{Failed}" in latex and "& -- & -- & 9 " in latex
     assert r"Bare \%" in latex and r"p\_ctrl \& co \#1" in latex
     if not shutil.which("pdflatex"):
         pytest.skip("pdflatex is not installed")

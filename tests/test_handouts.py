@@ -71,6 +71,7 @@ def test_the_wheel_gives_the_same_workspace(tmp_path):
     files = {
         file.relative_to(made).as_posix(): file.read_bytes() for file in made.rglob("*") if file.is_file()
     }
+    files = {name: content for name, content in files.items() if not name.startswith(".ctrlcic/")}
     assert files.keys() == workspace_files().keys() and files == workspace_files()
 
 
@@ -82,7 +83,7 @@ def test_the_downloads_follow_the_parameters_and_the_shipped_models():
     assert names() >= shipped | {Params().image_encoder, Params().scorer}
     assert names(scorer="word_overlap") == names() - {Params().scorer}
     changed = names(
-        backbone="a", writer_backbone="unused", judge="local:b", clip_model="c", image_encoder="timm:d"
+        backbone="a", writer_backbone="unused", model="zero_shot:b", clip_model="c", image_encoder="timm:d"
     )
     assert changed - names() == {"a", "b", "open_clip:c", "timm:d"}
 

@@ -6,14 +6,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-import torch
 from chat_server import assessment, chat_server, completion, data_of, error
 from PIL import Image
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.judge import scores
 from ctrlcic_lib.evaluation.judge.criteria import Pair
-from ctrlcic_lib.evaluation.judge.local import LocalJudge
 from ctrlcic_lib.evaluation.judge.remote import RemoteJudge
 from ctrlcic_lib.evaluation.judge.tables import judge_report
 from ctrlcic_lib.models.remote.client import Allowance, ChatClient, _wait_after
@@ -163,19 +161,22 @@ def test_a_rejected_image_or_key_is_a_clear_error_that_shows_no_key(server, clie
         with pytest.raises(cc.InputError, match=remedy) as raised:
             marks(client, pairs)
         assert KEY not in str(raised.value)
-    server.answer = lambda request: completion(KEY)
+    server.answer = lambda request: completion(assessment(3, 3) | {"comparison": KEY})
     marks(client, pairs[:1])
     assert [KEY in file.read_text() for file in client.cache.iterdir()] == [False]
 
 
-def test_a_judge_that_always_prefers_the_first_caption_gives_a_tie_and_a_warning(server, client, pairs):
+def test_a_judge_that_always_prefers_the_first_caption_gives_a_tie_and_no_table(server, client, pairs):
     server.answer = lambda request: completion(assessment(5, 2))
     judged = scores.judge_pairs(RemoteJudge(client), scores.sanity_pairs(pairs) + pairs, True, 0)
     summary = scores.summarise(judged)
     assert summary["systems"]["ready"]["OQ"]["value"] == pytest.approx(1)
     assert [summary["position"][key]["value"] for key in ("lead", "flips")] == [3, 100]
     assert [test["value"] for test in summary["sanity"].values()] == [50, 50]
-    assert report(judged).count("no better than chance") == 2
+    rivals = [judgement | {"system": "cic"} for judgement in judged if judgement["system"] == "ready"]
+    page = report(judged + rivals)
+    assert "no better than chance" in page and "Can the judge be trusted?" in page
+    assert "Judged by" not in page and "One system against another" not in page
 
 
 def test_a_judge_that_knows_the_answers_passes(server, client, pairs):
@@ -193,7 +194,9 @@ def test_a_judge_that_knows_the_answers_passes(server, client, pairs):
     server.answer = knowing
     judged = scores.judge_pairs(RemoteJudge(client), scores.sanity_pairs(pairs) + pairs, False, 0)
     assert [test["value"] for test in scores.summarise(judged)["sanity"].values()] == [100, 100]
-    assert "no better than chance" not in report(judged)
+    assert "no better than chance" not in report(judged) and "Table 3. Judged by" in report(judged)
+    one_test = [judgement for judgement in judged if judgement["system"] != "sanity_highlight"]
+    assert "Judged by" not in report(one_test)
     assert {one["replies"][0]["reference_first"] for one in judged[-8:]} == {True, False}
     assert judged == scores.judge_pairs(RemoteJudge(client), scores.sanity_pairs(pairs) + pairs, False, 0)
 
@@ -222,12 +225,11 @@ def test_the_aggregation_matches_a_worked_example():
     assert (test["system"], test["ratio"], test["p"]) == ("cic", pytest.approx(0.1), pytest.approx(2 / 64))
 
 
-def test_the_local_judge_marks_within_range_and_remembers(tiny, pairs, tmp_path):
-    showings = [(pairs[0], True), (pairs[0], False), (pairs[1], True)]
-    verdicts = LocalJudge(tiny("smolvlm"), torch.device("cpu"), tmp_path).mark(showings)
-    assert all(1 < mark < 5 for verdict in verdicts for own in verdict for mark in own.values())
-    again = LocalJudge(tiny("smolvlm"), torch.device("cpu"), tmp_path)
-    assert verdicts[0] != verdicts[1] and again.mark(showings) == verdicts and "network" not in vars(again)
+def test_a_blank_caption_is_counted_and_never_shown_to_the_judge(server, client, pairs):
+    judged = scores.judge_pairs(RemoteJudge(client), [replace(pairs[0], caption=" "), pairs[1]], True, 0)
+    summary = scores.summarise(judged)
+    assert len(server.requests) == 2 and summary["failures"] == {"blank caption": 1}
+    assert [summary["systems"]["ready"][key]["value"] for key in ("pairs", "failed")] == [1, 1]
 
 
 def test_selection_drops_absent_repeated_and_overlapping_phrases(server, client, astronaut):
@@ -268,9 +270,3 @@ def test_no_address_is_assumed(values):
         check_params(values)
     with pytest.raises(cc.InputError, match="an address"):
         cc.load_captioner("remote:gpt")
-
-
-def test_an_address_with_a_password_is_refused_and_not_echoed():
-    with pytest.raises(cc.InputError, match="OPENAI_API_KEY") as raised:
-        check_params({"api_url": "http://me:hunter2@127.0.0.1/v1"})
-    assert "hunter2" not in str(raised.value)

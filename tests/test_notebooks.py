@@ -165,7 +165,7 @@ def test_the_report_stands_alone_and_admits_its_sample_is_small(finished):
 def test_the_report_has_every_stage_and_invents_no_study(finished):
     report = (finished / "report.html").read_text(encoding="utf-8")
     parts = (
-        "Table 3. Judged by some-model",
+        "There is no table 3, since some-model",  # No judge can pass its checks on two examples.
         "iCap table 1",
         "iCap table 3",
         "Ten times the corpus",

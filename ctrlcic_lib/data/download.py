@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.bars import bar
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
@@ -51,13 +52,14 @@ def fetch_and_report(
     """`failures` holds what earlier steps left out, for the same report."""
     check_sizes(width, max_bytes)
     if isinstance(corpus, str) or not isinstance(corpus, Sequence):
-        raise InputError(f"corpus is {corpus!r:.80}. Give what read_corpus returns.")
+        raise InputError(f"corpus is {without_secrets(repr(corpus)):.80}. Give what read_corpus returns.")
     folder = folder.expanduser().absolute()
 
     def localise(example: Example) -> Example:
-        if example.image is not None or not example.extra.get("image_url"):
-            return example
-        return replace(example, image=str(_fetch(example.extra, folder / "images", client, width, max_bytes)))
+        if example.image is None and example.extra.get("image_url"):
+            image = _fetch(example.extra, folder / "images", client, width, max_bytes)
+            example = replace(example, image=str(image))
+        return replace(example, extra=_public(example.extra))
 
     def fetched() -> Iterator[Example]:
         progress, kept = bar(_in_parallel(localise, corpus), "Images", total=len(corpus)), 0
@@ -66,7 +68,8 @@ def fetch_and_report(
                 yield result.result()
                 kept += 1
             except InputError as error:
-                failures.append({"id": example.id, "url": example.extra["image_url"], "reason": str(error)})
+                failure = {"id": example.id, "url": example.extra["image_url"], "reason": str(error)}
+                failures.append(_public(failure))
                 progress.set_postfix(skipped=len(failures), refresh=False)
         write_csv(folder / "skipped.csv", failures)
         if not kept:
@@ -75,6 +78,14 @@ def fetch_and_report(
             )
 
     return write_corpus(folder / "examples.jsonl", fetched())
+
+
+def _public(fields: dict[str, Any]) -> dict[str, Any]:
+    """A password or token is used to fetch the image, and is not written down."""
+    return {
+        name: without_secrets(value) if isinstance(value, str) and "://" in value else value
+        for name, value in fields.items()
+    }
 
 
 def check_sizes(width: int, max_bytes: int) -> None:

@@ -11,6 +11,7 @@ from urllib.robotparser import RobotFileParser
 
 import requests
 
+from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.errors import InputError
 
 BYTES_PER_SECOND = 25_000_000 / 8
@@ -24,7 +25,7 @@ class Refused(InputError):
     """The server answered with an error."""
 
     def __init__(self, url: str, status: int) -> None:
-        super().__init__(f"{url} answered with status {status}.")
+        super().__init__(f"{without_secrets(url)} answered with status {status}.")
         self.status = status
 
 
@@ -36,6 +37,8 @@ class Client:
     """Threads may share one. When a server asks one of them to wait, all wait."""
 
     def __init__(self, contact: str, *, seconds_between: float = 0.0) -> None:
+        if isinstance(contact, str) and without_secrets(contact) != contact:
+            raise InputError("contact holds a password or token, which every server would get. Take it out.")
         is_address = isinstance(contact, str) and ("@" in contact or "://" in contact)
         if not is_address or not (contact.isascii() and contact.isprintable()):
             raise InputError(
@@ -57,7 +60,7 @@ class Client:
     ) -> bytes:
         """Wikimedia also answers 429 for a thumbnail that it cannot render. That is a refusal of one address."""
         if not url.lower().startswith(("http://", "https://")):
-            raise InputError(f"{url!r:.200} is not an http or https address.")
+            raise InputError(f"{without_secrets(url)!r:.200} is not an http or https address.")
         for attempt in range(ATTEMPTS):
             self._wait_for_turn()
             backoff = FIRST_WAIT_SECONDS * 2**attempt
@@ -86,15 +89,18 @@ class Client:
             except InputError:
                 raise
             except (requests.RequestException, ValueError) as error:
-                raise InputError(f"Cannot fetch {url}: {error}") from error
-        raise Throttled(f"{urlsplit(url).netloc} asks us to slow down. Run this again later; it will resume.")
+                # Not chained, since a traceback would show the whole address.
+                raise InputError(without_secrets(f"Cannot fetch {url} ({_cause(error)})")) from None
+        raise Throttled(
+            f"{urlsplit(url).hostname} asks us to slow down. Run this again later; it will resume."
+        )
 
     def may_fetch(self, url: str) -> bool:
         """Whether the site's robots.txt allows it. A site without one allows everything."""
         try:
             address = urljoin(url, "/robots.txt")
-        except ValueError as error:
-            raise InputError(f"{url!r:.200} is not an address: {error}") from error
+        except ValueError:
+            raise InputError(f"{without_secrets(url)!r:.200} is not an address.") from None
         if address not in self._robots:
             rules = RobotFileParser()
             try:
@@ -112,7 +118,8 @@ class Client:
         return self._local.session
 
     def _body(self, response: requests.Response, max_bytes: int) -> bytes:
-        too_large = InputError(f"{response.url} is over the limit of {max_bytes:,} bytes.")
+        address = without_secrets(response.url)
+        too_large = InputError(f"{address} is over the limit of {max_bytes:,} bytes.")
         length = response.headers.get("Content-Length", "")
         if length.isdecimal() and int(length) > max_bytes:
             raise too_large
@@ -122,7 +129,7 @@ class Client:
             if len(body) > max_bytes:
                 raise too_large
             if time.monotonic() > deadline:
-                raise InputError(f"{response.url} took over {LONGEST_DOWNLOAD_SECONDS} seconds.")
+                raise InputError(f"{address} took over {LONGEST_DOWNLOAD_SECONDS} seconds.")
             with self._lock:  # All threads draw on one allowance.
                 time.sleep(len(piece) / BYTES_PER_SECOND)
         return bytes(body)
@@ -135,6 +142,12 @@ class Client:
         while (wait := self._next_turn - time.monotonic()) > 0:
             time.sleep(wait)
         self._hold(self._seconds_between)
+
+
+def _cause(error: Exception) -> str:
+    """The parser's own words quote any piece of an address, and so of its password."""
+    is_unparsed = isinstance(error, ValueError) and not isinstance(error, requests.exceptions.InvalidSchema)
+    return "it is not a valid address" if is_unparsed else str(error)
 
 
 def _retry_after(header: str, default: float) -> float:

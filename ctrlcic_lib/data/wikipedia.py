@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urljoin
 
 from lxml import html
 
+from ctrlcic_lib.core.addresses import check_wiki_address
 from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
@@ -36,6 +37,7 @@ class Wiki:
     """The calls to the Action API that a corpus needs."""
 
     def __init__(self, api_url: str, contact: str) -> None:
+        check_wiki_address("api_url", api_url)
         self.api_url = api_url
         self._client = Client(contact, seconds_between=SECONDS_BETWEEN_CALLS)
 

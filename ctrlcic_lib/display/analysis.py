@@ -128,6 +128,8 @@ def _line(prediction: Prediction) -> Line:
 
 
 def _faults(prediction: Prediction, example: Example) -> list[str]:
+    if prediction.failed:
+        return ["is blank"]
     caption, phrases = prediction.caption, prediction.highlights
     invented = control.invented(caption, example)
     found = {

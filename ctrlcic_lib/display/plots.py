@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.text import word_spans
+from ctrlcic_lib.evaluation.tables import failures_in
 
 BLUE, ORANGE = "#3274a1", "#e1812c"
 
@@ -113,7 +114,7 @@ def control_against_quality(
         size = (
             16 if (x, y) in points[place + 1 :] else 9
         )  # It must show behind a later mark in the same spot.
-        face, [name] = colour if label in models else "none", _plain([label])
+        face, [name] = colour if label in models else "none", _plain([_with_failures(label, scores)])
         axes.plot(x, y, marker, color=colour, mfc=face, markersize=size, label=name)
     axes.set(xlabel="Control: recall of the highlight", ylabel=f"Quality: {heading}", xlim=(-4, 104))
     figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
@@ -123,17 +124,21 @@ def control_against_quality(
 def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> Plot:
     """A panel of bars for each of two or more columns of scores."""
     figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))
+    labels = _plain([_with_failures(label, scores) for label, scores in rows.items()])
     for one, (key, heading), colour in zip(axes, columns.items(), cycle((BLUE, ORANGE)), strict=False):
         value, low, high = (
             np.array([scores.get(key, {}).get(end) for scores in rows.values()], dtype=float)
             for end in ("value", "low", "high")
         )
-        one.barh(
-            _plain(list(rows)), np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour
-        )
+        one.barh(labels, np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour)
         one.set(xlabel=heading, ylim=(len(rows) - 0.4, -0.6))
         one.tick_params(labelleft=one is axes[0])
     return figure
+
+
+def _with_failures(label: str, scores: Mapping[str, Any]) -> str:
+    count = failures_in(scores)
+    return f"{label} ({count} failed)" if count else label
 
 
 def strength_sweep(sweep: pd.DataFrame) -> Plot:

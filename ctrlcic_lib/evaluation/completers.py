@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctrlcic_lib.core.bars import in_batches
+from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.evaluation import edits, reference, typist
@@ -24,12 +25,8 @@ def score_completer(
     scores: Scores = {}
     outputs: dict[str, Any] = {"ids": [example.id for example in examples]}
     if system not in (AS_TYPED, LOOKUP) and not system.endswith(APPENDED):
-        captions = outputs["captions"] = [scene.caption() for scene in scenes]
-        references = [example.captions for example in examples]
-        # As one word, and not as three tokens.
-        scored = [caption.replace(UNKNOWN_TEXT, "unk") for caption in captions]
-        scores["captions"] = reference.coco_estimates(scored, references, orders=(1, 2, 3, 4))
-        scores["captions"]["oov"] = estimate([100 * (UNKNOWN_TEXT in caption) for caption in captions])
+        outputs["captions"] = [scene.caption() for scene in scenes]
+        scores["captions"] = _caption_scores(outputs["captions"], examples)
     for place, make in _EDITS.items():
         if place == "end" and system.endswith(APPENDED):
             continue
@@ -40,6 +37,16 @@ def score_completer(
     if _is_for_typing(system):
         scores |= _typed(system, scenes, sentences, set(seen))
     return scores, outputs
+
+
+def _caption_scores(captions: Sequence[str], examples: Sequence[Example]) -> dict[str, Score]:
+    rows = [row for row, caption in enumerate(captions) if not is_blank(caption)]
+    # As one word, and not as three tokens.
+    scored = [captions[row].replace(UNKNOWN_TEXT, "unk") for row in rows]
+    references = [examples[row].captions for row in rows]
+    scores = reference.coco_estimates(scored, references, orders=(1, 2, 3, 4)) if rows else {}
+    scores["oov"] = estimate([100 * (UNKNOWN_TEXT in captions[row]) for row in rows])
+    return scores | {FAILED: {"value": len(captions) - len(rows)}}
 
 
 def _typed(system: str, scenes: Sequence[Scene], sentences: list[str], seen: set[str]) -> Scores:

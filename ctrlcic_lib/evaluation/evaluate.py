@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.selection import examples_of
@@ -35,6 +36,7 @@ def evaluate(
     A metric is a registered name, or a function of (caption, example, phrases).
     Each example is captioned for its `highlight_sets`, or for five chosen phrases if it has none.
     `highlights` asks for sets of that many instead; 0 gives plain captions.
+    A blank caption is not scored. Where there are any, each table counts them in the column `failed`.
     """
     import pandas as pd
 
@@ -47,7 +49,7 @@ def evaluate(
         raise InputError("systems must give each system a name, as in {'ready': 'ready'}.")
     if highlights is not None and (type(highlights) is not int or highlights < 0):
         raise InputError(f"highlights is {highlights!r}. Give the number in each set: 0, 1 or 2.")
-    chosen, examples = _metrics(metrics, [*KEYS, "picture"]), with_ids(examples_of(corpus))
+    chosen, examples = _metrics(metrics, [*KEYS, "picture", FAILED]), with_ids(examples_of(corpus))
     by_id, frames = {example.id: example for example in examples}, []
     for name, found in predictions_of(systems, examples, lambda one: own_cases(one, highlights), device):
         captions = [Captioned(p.caption, by_id[p.id], p.spans) for p in found]
@@ -103,9 +105,16 @@ def _keys(system: str, found: Sequence[Prediction], captions: Sequence[Captioned
 
 
 def _values(metric: registry.Entry, captions: Sequence[Captioned]) -> Any:
+    """No metric sees a blank caption, which would have the best `invented` there is."""
+    written = {row: case for row, case in enumerate(captions) if not is_blank(case.caption)}
+    by_row = dict(zip(written, _measured(metric, list(written.values())), strict=True)) if written else {}
+    values = [by_row.get(row) for row in range(len(captions))]
+    return values if getattr(metric.value, "pooled", None) else np.array(values, dtype=float)
+
+
+def _measured(metric: registry.Entry, captions: Sequence[Captioned]) -> Sequence[Any]:
     if isinstance(metric.value, JointMetric):
-        values = list(metric.value.values(captions))
-        return values if metric.value.pooled else np.array(values, dtype=float)
+        return metric.value.values(captions)
     values = [metric.value(caption, example, example.phrases(spans)) for caption, example, spans in captions]
     values = [value.item() if getattr(value, "shape", None) == () else value for value in values]
     for value in values:
@@ -113,4 +122,4 @@ def _values(metric: registry.Entry, captions: Sequence[Captioned]) -> Any:
             raise InputError(
                 f"The metric {metric.name} returned {value!r:.80}. Return a finite number, or None."
             )
-    return np.array(values, dtype=float)
+    return values

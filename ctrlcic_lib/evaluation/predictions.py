@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from ctrlcic_lib.core.bars import in_batches
+from ctrlcic_lib.core.blank import is_blank
 from ctrlcic_lib.core.errors import UnusedImageWarning
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span
@@ -32,6 +33,10 @@ class Prediction:
 
     def __post_init__(self) -> None:
         self.spans = [Span(*span) for span in self.spans]
+
+    @property
+    def failed(self) -> bool:
+        return is_blank(self.caption)
 
     @classmethod
     def of(

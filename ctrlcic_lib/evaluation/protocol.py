@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.evaluation.clip import ClipScorer
 from ctrlcic_lib.evaluation.evaluate import evaluate
@@ -14,6 +15,7 @@ from ctrlcic_lib.evaluation.reference import coco_estimates, paper_estimates
 from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
 
 METRICS = (*DEFAULT_METRICS, "div1_paper", "div2_paper", "div1", "div2")
+_CHANGES = ("changed", "cider_change")
 Examples = Mapping[str, Example]
 
 
@@ -42,28 +44,31 @@ def score_system(
             )  # It holds counts.
         if required := of(setting, "required"):
             scores[setting] |= scored(required, {"recall_required": "recall"})._scores(required[0].system)
+        scores[setting][FAILED] = {"value": sum(p.failed for p in chosen + required)}
         if isinstance(clip, str):
             scores[setting] |= dict.fromkeys(("clip_score", "clip_score_sent"), not_computed(clip))
     if plain := [p for p in of("plain") if examples[p.id].captions]:
-        candidates, references = [p.caption for p in plain], [examples[p.id].captions for p in plain]
+        written = [p for p in plain if not p.failed]
+        candidates, references = [p.caption for p in written], [examples[p.id].captions for p in written]
         shape = {name: scores["plain"][name] for name in ("words", "one_sentence", "longest_copy", *extra)}
-        scores["plain_coco"] = shape | coco_estimates(candidates, references)
-        scores["plain_paper"] = shape | paper_estimates(candidates, references)
-    scores["swap"] = {
-        f"{name}_{setting}": score
-        for setting in ("plain", "one")
-        for name, score in _swap(of(setting), of(setting, "swapped"), examples).items()
-    }
+        shape[FAILED] = {"value": len(plain) - len(written)}
+        scores["plain_coco"] = shape | (coco_estimates(candidates, references) if written else {})
+        scores["plain_paper"] = shape | (paper_estimates(candidates, references) if written else {})
+    scores["swap"] = {FAILED: {"value": 0}}
+    for setting in ("plain", "one"):
+        first = {p.id: p for p in reversed(of(setting))}
+        pairs = [(first[p.id], p) for p in of(setting, "swapped")]
+        whole = [(before, after) for before, after in pairs if not (before.failed or after.failed)]
+        scores["swap"][FAILED]["value"] += len(pairs) - len(whole)
+        unpaired = "its captions are blank" if pairs else "the system sees no image, or none to swap"
+        changes = _swap(whole, examples) if whole else dict.fromkeys(_CHANGES, not_computed(unpaired))
+        scores["swap"] |= {f"{name}_{setting}": score for name, score in changes.items()}
     return scores, pd.concat(values) if values else pd.DataFrame()
 
 
-def _swap(own: list[Prediction], swapped: list[Prediction], examples: Examples) -> dict[str, Score]:
-    if not swapped:
-        return dict.fromkeys(
-            ("changed", "cider_change"), not_computed("the system sees no image, or none to swap")
-        )
-    first = {p.id: p for p in reversed(own)}
-    before = [first[p.id] for p in swapped]
+def _swap(pairs: list[tuple[Prediction, Prediction]], examples: Examples) -> dict[str, Score]:
+    """Each pair is a caption with the example's own picture, and one with another."""
+    before, swapped = zip(*pairs, strict=True)
     ciders = (
         cider.values([Captioned(p.caption, examples[p.id], p.spans) for p in side])
         for side in (before, swapped)

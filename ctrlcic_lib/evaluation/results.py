@@ -8,35 +8,41 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.registry import Entry
+from ctrlcic_lib.evaluation.latex import escaped
 from ctrlcic_lib.evaluation.statistics import Score, Statistic, estimate, paired
 
 KEYS = ["system", "id", "highlights", "caption"]
+_FAILURES = f"{FAILED} counts the blank captions, which are left out of the scores."
 
 
 class Results:
     """A score is a mean over examples, so one counts once however many captions it has.
 
     Intervals and tests resample pictures, since the examples of one picture are not independent.
+    Blank captions have no scores. Where there are any, each table counts them in a last column, `failed`.
     """
 
     def __init__(self, values: pd.DataFrame, metrics: Mapping[str, Entry]) -> None:
         """`values` has the columns `KEYS`, `picture`, and one for each metric."""
         self._values, self._metrics = values, metrics
         self._systems = list(dict.fromkeys(values["system"]))
+        self._failures = {system: int(_blanks(self._of(system)).sum()) for system in self._systems}
 
     def __repr__(self) -> str:
-        return self.table.round(1).to_string()
+        return self.table.round(1).to_string() + (f"\n{_FAILURES}" if FAILED in self.table else "")
 
     def _repr_html_(self) -> str:
-        return self.table.round(1).to_html()
+        return self.table.round(1).to_html() + (f"<p>{_FAILURES}</p>" if FAILED in self.table else "")
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each system and a column for each metric. NaN where a metric applies to no caption."""
         cells = [[self._value(self._of(system), name) for name in self._metrics] for system in self._systems]
-        return pd.DataFrame(cells, pd.Index(self._systems, name="system"), list(self._metrics), dtype=float)
+        frame = pd.DataFrame(cells, pd.Index(self._systems, name="system"), list(self._metrics), dtype=float)
+        return self._with_failures(frame)
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -51,10 +57,13 @@ class Results:
             (system, name): score for system in self._systems for name, score in self._scores(system).items()
         }
         frame = pd.DataFrame.from_dict(scores, "index").reindex(columns=["value", "low", "high", "n"])
-        return frame.astype(float).rename_axis(["system", "metric"])
+        return self._with_failures(frame.astype(float).rename_axis(["system", "metric"]))
 
     def compare(self, first: str, second: str) -> pd.DataFrame:
-        """For each metric: first less second, a 95% interval, and the p of a paired permutation test."""
+        """For each metric: first less second, a 95% interval, and the p of a paired permutation test.
+
+        A case that either left blank is left out for both, and counted in `failed`.
+        """
         sides = [self._of(system) for system in (first, second)]
         sides = [
             side.set_index(["id", "highlights", side.groupby(["id", "highlights"]).cumcount()], drop=False)
@@ -68,31 +77,31 @@ class Results:
                 f"Only the {len(shared)} cases that {first!r} and {second!r} share are compared.",
                 stacklevel=2,
             )
-        found = {}
+        ours, theirs = (side.loc[shared].reset_index(drop=True) for side in sides)
+        failed, found = _blanks(ours) | _blanks(theirs), {}
         for name in self._metrics:
-            ours, theirs = (side.loc[shared].reset_index(drop=True) for side in sides)
-            both = ours[name].notna() & theirs[name].notna()
+            both = ours[name].notna() & theirs[name].notna() & ~failed
             sums = [self._sums(side[both].assign(picture=ours["picture"]), name) for side in (ours, theirs)]
             found[name] = paired(sums[0], sums[1], self._statistic(name)) if both.any() else {}
         frame = pd.DataFrame(
             list(found.values()), pd.Index(list(found), name="metric"), ["difference", "low", "high", "p"]
         )
-        return frame.astype(float)
+        return frame.astype(float).assign(**{FAILED: failed.sum()}) if failed.any() else frame.astype(float)
 
     def to_latex(self, digits: int = 1) -> str:
         """A `tabular` that needs no package."""
-        style = (
-            self.table.rename(columns={name: entry.label for name, entry in self._metrics.items()})
-            .rename_axis(None)
-            .style
-        )
-        for axis in (
-            "index",
-            "columns",
-        ):  # In braces, or a name that opens with [ would be read as an option.
-            style.format_index("{{{}}}", axis=axis, escape="latex")
+        labels = {name: entry.label for name, entry in self._metrics.items()} | {FAILED: "Failed"}
+        style = self.table.rename(columns=labels).rename_axis(None).style
+        for axis in ("index", "columns"):
+            # In braces, or a name that opens with [ would be read as an option.
+            style.format_index(lambda name: "{" + escaped(name) + "}", axis=axis)
         rules = [{"selector": f"{rule}rule", "props": ":hline;"} for rule in ("top", "mid", "bottom")]
         return style.format(precision=digits, na_rep="--").set_table_styles(rules).to_latex()
+
+    def _with_failures(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if any(self._failures.values()):
+            frame[FAILED] = [self._failures[system] for system in frame.index.get_level_values("system")]
+        return frame
 
     def _scores(self, system: str) -> dict[str, Score]:
         return {
@@ -123,3 +132,7 @@ class Results:
 
     def _pooled(self, name: str) -> Any:
         return getattr(self._metrics[name].value, "pooled", None)
+
+
+def _blanks(rows: pd.DataFrame) -> pd.Series:
+    return rows["caption"].map(is_blank).astype(bool)

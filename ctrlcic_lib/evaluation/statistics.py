@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 RESAMPLES, PERMUTATIONS = 1000, 9999
+# SciPy would hold every resample at once. It draws the same ones whatever the batch.
+ENTRIES_AT_ONCE = 100_000
 Score = dict[str, Any]  # {"value", "low", "high", "n"}, or {"value": None, "reason"}.
 Statistic = Callable[[np.ndarray], float]
 
@@ -25,11 +27,12 @@ def estimate(values: Sequence[Any] | np.ndarray, statistic: Statistic = np.mean)
     low = high = value = float(statistic(array))
     if len(array) > 1:
         options = {"n_resamples": RESAMPLES, "method": "percentile", "vectorized": False, "rng": 0}
+        options["batch"] = _batch(len(array))
         with warnings.catch_warnings(
             action="ignore", category=RuntimeWarning
         ):  # Of entries that are all alike.
             low, high = bootstrap(
-                [range(len(array))], lambda rows: statistic(array[rows.astype(int)]), **options
+                [np.arange(len(array))], lambda rows: statistic(array[rows.astype(int)]), **options
             ).confidence_interval
     return {"value": value, "low": float(low), "high": float(high), "n": len(array)}
 
@@ -48,7 +51,12 @@ def paired(first: np.ndarray, second: np.ndarray, statistic: Statistic) -> dict[
             lambda ours, theirs: statistic(pool[ours.astype(int)]) - statistic(pool[theirs.astype(int)]),
             permutation_type="samples",
             n_resamples=PERMUTATIONS,
+            batch=_batch(count),
             vectorized=False,
             rng=0,
         ).pvalue
     return {"difference": found["value"], "low": found["low"], "high": found["high"], "p": float(p)}
+
+
+def _batch(entries: int) -> int:
+    return max(ENTRIES_AT_ONCE // entries, 1)

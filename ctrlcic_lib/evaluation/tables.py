@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import regex
 
+from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import render
@@ -56,6 +57,10 @@ _HIGHER_IS_BETTER = regex.compile(
     r"recall|cider|clip_score(_sent)?|div\d(_paper)?|bleu\d|rouge_l|meteor|exact|keys|characters|CR|HR|IC|OQ"
 )
 _LOWER_IS_BETTER = regex.compile(r"bare|invented|seconds|oov|rank\d")
+_FAILURES = (
+    "Failed counts the captions that came back blank. They have no scores, so such a row is of fewer cases "
+    "and is never marked best."
+)
 
 
 @dataclass
@@ -82,7 +87,7 @@ def table(metrics: dict[str, Any], name: str) -> Table:
     title, columns, variants = TABLES[name]
     systems = {label_of(system): scores.get(name) for system, scores in metrics["systems"].items()}
     if name != "swap" and name != "cost":  # A user's own metrics come last.
-        known = {*_CONTROL, *columns}
+        known = {*_CONTROL, *columns, FAILED}
         own = (key for scores in systems.values() for key in scores or () if key not in known)
         columns = columns | {key: label_of(key, "metric") for key in own}
     notes = [metrics["variants"][key] for key in variants if key in metrics["variants"]]
@@ -105,7 +110,11 @@ def score_table(
     """`columns` holds a heading for each key of a row. `published` names the paper's figures to put beneath.
 
     The rows in `unranked` are never marked best: copying the highlight would win on recall.
+    Nor is a row with failures, whose scores are of the cases that were left.
     """
+    failing = [label for label, scores in rows.items() if failures_in(scores)]
+    if failing and FAILED not in columns:
+        columns, notes = {**columns, FAILED: "Failed"}, [_FAILURES, *notes]
     columns = {
         key: heading for key, heading in columns.items() if any(key in scores for scores in rows.values())
     }
@@ -129,8 +138,12 @@ def score_table(
     )
     notes = notes if rows else ["No system in this run has these scores."]
     made = Table(title, own, paper, notes, PUBLISHED_ON.get(published, "WikiWeb2M"))
-    _mark_best(made, columns, unranked)
+    _mark_best(made, columns, [*unranked, *failing])
     return made
+
+
+def failures_in(scores: Mapping[str, Score]) -> int:
+    return scores.get(FAILED, {}).get("value", 0)
 
 
 def _mark_best(table: Table, columns: Mapping[str, str], unranked: Collection[str]) -> None:

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import pandas as pd
 
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.registry import Entry
-from ctrlcic_lib.core.storage import read_versioned
 from ctrlcic_lib.data.caption_files import caption_rows
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.evaluation.evaluate import evaluate
@@ -64,7 +63,7 @@ def compare_runs(
     results = Results(pd.concat(sides), {name: Entry(name, name, None) for name in shared})
     return {
         f"{one} of {first}, less {other} of {second}": results.compare(f"1{one}", f"2{other}").dropna(
-            how="all"
+            subset="difference"
         )
         for one, other in pairs
     }
@@ -76,12 +75,22 @@ def _values(folder: Path, setting: str) -> pd.DataFrame:
             f"{folder} has no metrics.json. Give a run folder whose evaluation stage has finished."
         )
     if (folder / VALUES).exists():
-        frame = pd.DataFrame(map(json.loads, (folder / VALUES).read_bytes().splitlines()))
+        frame = _stored_values(folder / VALUES, setting)
     else:
-        frame = _scored_again(folder)
-    if (frame := frame[frame["setting"] == setting]).empty:
+        frame = _scored_again(folder).query("setting == @setting")
+    if frame.empty:
         raise InputError(f"{folder} has no captions in the setting {setting!r}.")
     return frame.astype({name: float for name in frame if name not in (*KEYS, "picture", "setting")})
+
+
+def _stored_values(file: Path, setting: str) -> pd.DataFrame:
+    """Read in pieces, since records take many times the memory of a table."""
+    pieces = [pd.DataFrame()]
+    with file.open("rb") as lines:
+        records = (record for record in map(json.loads, lines) if record["setting"] == setting)
+        while piece := list(islice(records, 10_000)):
+            pieces.append(pd.DataFrame(piece))
+    return pd.concat(pieces)
 
 
 def _scored_again(folder: Path) -> pd.DataFrame:
@@ -91,8 +100,9 @@ def _scored_again(folder: Path) -> pd.DataFrame:
     from ctrlcic_lib.workspace.config import Params
     from ctrlcic_lib.workspace.run import Run
 
-    saved = read_versioned(folder / "manifest.json")["parameters"]
-    examples = {example.id: example for example in Run(Params.check(saved)).examples("test")}
+    here = {"run_dir": str(folder.absolute())}
+    saved = Run(Params.check(here)).manifest["parameters"]
+    examples = {example.id: example for example in Run(Params.check(saved | here)).examples("test")}
     found = read_predictions(folder / "predictions.jsonl")
     by_system = ([p for p in found if p.system == name] for name in dict.fromkeys(p.system for p in found))
     return pd.concat(score_system(own, examples, "not stored")[1] for own in by_system)

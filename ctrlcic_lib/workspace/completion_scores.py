@@ -80,7 +80,7 @@ class CompletionScorer:
         cards, scenes = [], {method: self.scenes(method) for method in self.methods}
         for row, sentence in enumerate(self.sentences[:count]):
             make = edits.cut_short if row % 2 else edits.with_a_gap
-            if edit := make(sentence, self.run.params.seed):
+            if edit := make(sentence, self.run.test_seed):
                 with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
                     best = {name: own[row].complete(edit.left, edit.right) for name, own in scenes.items()}
                 lines = [("Typed", f"{edit.left}∧{edit.right}"), ("Final", edit.final)]
@@ -116,12 +116,12 @@ class CompletionScorer:
             if method in COMPLETERS
             else run.examples("completer_train").text_digest
         )
-        inputs: tuple[Any, ...] = system, source, run.params.seed, version("ctrlcic"), self._data_digest
+        inputs: tuple[Any, ...] = system, source, run.test_seed, version("ctrlcic"), self._data_digest
         inputs += tuple(run.params.deciding("max_references").values())
         if (result := Cached(run.folder / "completions" / system, *inputs, root=run.folder)).is_due:
             scenes = [] if system == AS_TYPED else self.scenes(system)
             scores, outputs = score_completer(
-                system, scenes, self.examples, self._training_captions, run.params.seed
+                system, scenes, self.examples, self._training_captions, run.test_seed
             )
             with result.building() as (draft, _):
                 write_versioned(draft / "scores.json", scores)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-import regex
 import yaml
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ctrlcic_lib.core import registry
+from ctrlcic_lib.core.addresses import check_chat_address, check_wiki_address, without_secrets
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.evaluation.metrics import DEFAULT_CLIP
 from ctrlcic_lib.evaluation.systems import check_name
@@ -24,6 +24,8 @@ from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.plugins import load_plugins
 
 _LISTS_OF_NAMES = ("methods", "pretrained", "completers", "metrics")
+_PROSE = ("text", "title", "left", "right", "highlights")
+_NOTHING = ("None", "none", "null")
 
 
 class ReaderOptions(Checked):
@@ -69,6 +71,9 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
     """As `train_examples`, for the test split."""
     test_split: Literal["val", "test"] = "test"
     """Use `val` while you tune."""
+    test_seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """Draws the test pictures, their highlights, the completers' edits and the judge's sample. None keeps that of
+    the run folder, and is 0 in a new one."""
 
     wikipedia_titles: list[Name] = []
     """Pages of the corpus `wikipedia`."""
@@ -77,7 +82,7 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
     wikipedia_pages: Count = 100
     """The most pages taken from the category."""
     wikipedia_api: Name = "https://en.wikipedia.org/w/api.php"
-    """The `api.php` of any MediaWiki site."""
+    """The `api.php` of any MediaWiki site. A login for it goes in [`~/.netrc`](downloads.md#passwords)."""
     download_images: bool = False
     """[Fetch](downloads.md) each record's `image_url`."""
     contact: Name | None = None
@@ -101,7 +106,7 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
     """The open_clip model of the CLIP scores, or none."""
 
     judge: Name | None = None
-    """The [judge](judge.md): a model at `api_url`, `local` for `vlm_backbone`, or `local:BACKBONE`."""
+    """The [judge](judge.md): a model at `api_url`."""
     judge_examples: Count = 50
     """The size of the seeded sample that the judge and the raters see."""
     judge_both_orders: bool = True
@@ -191,7 +196,7 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
             )
             return [part.strip() for part in parts if part.strip()]
         is_prose = info.field_name in ("text", "left")
-        if value in ("None", "none", "null") and type(None) in get_args(field.annotation) and not is_prose:
+        if value in _NOTHING and type(None) in get_args(field.annotation) and not is_prose:
             return None
         return value
 
@@ -205,10 +210,15 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
                 check_name(name)
         return list(dict.fromkeys(names))
 
-    @field_validator("api_url")
+    @field_validator("judge")
     @classmethod
-    def _plain_address(cls, url: str | None) -> str | None:
-        return url and check_api_url(url)
+    def _on_a_server(cls, judge: str | None) -> str | None:
+        if is_local_judge(judge):
+            raise ValueError(
+                "the local judge marked at chance, and has been removed. Set judge to none and add supported "
+                "to metrics, or name a model that a server at api_url runs"
+            )
+        return judge
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:
@@ -219,26 +229,33 @@ class Params(ControllerSettings, VisionLanguageSettings, WriterSettings, Complet
         captions_remotely = any(name in ("remote", "remote_described") for name in self.pretrained)
         if captions_remotely and not self.remote_model:
             raise ValueError("pretrained names a remote captioner, so set remote_model to its model's name")
-        if not self.api_url and (captions_remotely or self.highlight_model or self.judges_remotely):
+        if not self.api_url and (captions_remotely or self.highlight_model or self.judge):
             raise ValueError(
-                "a remote judge, captioner or highlight_model needs api_url, such as http://localhost:11434/v1. "
-                "For a judge on this machine, set judge to local"
+                "a remote judge, captioner or highlight_model needs api_url, such as http://localhost:11434/v1"
             )
         return self
 
-    @property
-    def judges_remotely(self) -> bool:
-        return self.judge is not None and self.judge.partition(":")[0] != "local"
+
+def is_local_judge(judge: str | None) -> bool:
+    return judge is not None and judge.partition(":")[0] == "local"
 
 
-def check_api_url(url: str) -> str:
-    # Parameters are saved with the run, so an address may hold no password and no query.
-    if not regex.fullmatch(r"https?://[^\s@?#/]+(?:/[^\s?#]*)?", url):
-        raise InputError("api_url must be like http://localhost:11434/v1, with any key in OPENAI_API_KEY")
-    return url
+def _refuse_secrets(values: Mapping[str, Any]) -> None:
+    """Parameters are saved with the run. This comes before the other checks, whose errors repeat a bad value."""
+    if values.get("api_url") not in (None, *_NOTHING):
+        check_chat_address("api_url", values["api_url"])
+    if "wikipedia_api" in values:
+        check_wiki_address("wikipedia_api", values["wikipedia_api"])
+    for name, value in values.items():
+        if name not in _PROSE and without_secrets(str(value)) != str(value):
+            raise InputError(
+                f"The parameter {name} holds an address with a password or token, and parameters are saved "
+                "with the run. Take it out of the address."
+            )
 
 
 def check_params(values: Mapping[str, Any]) -> Params:
     """Plugins run first, since the other parameters may name what they register."""
+    _refuse_secrets(values)
     load_plugins(map(locate, Params.check({"plugins": values.get("plugins") or []}).plugins))
     return Params.check(values)

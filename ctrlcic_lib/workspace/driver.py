@@ -81,6 +81,10 @@ def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> N
     write_text(stage.lesson, HTMLExporter(embed_images=True).from_notebook_node(lesson, origin)[0])
     stage.finish()
     print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
+    if failures := stage.failures():
+        print(
+            f"== {notebook.stem} is unfinished: {'; '.join(failures)}. Run it again to ask anew.", flush=True
+        )
 
 
 def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kernel: str | None) -> None:

@@ -37,13 +37,12 @@ from ctrlcic_lib.models.spec import ModelSpec, released_key, weights_digest
 from ctrlcic_lib.models.trivial import TRIVIAL
 from ctrlcic_lib.models.vlm.method import VLM
 from ctrlcic_lib.workspace.comparison import VALUES
+from ctrlcic_lib.workspace.failures import DESCRIBED, REMOTE, has_scored_blanks, should_ask_again
 from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.remote import client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.training import plans, trained_model
 from ctrlcic_lib.workspace.workers import delegate
-
-REMOTE = ("remote", "remote_described")
 
 
 def systems(run: Run) -> list[str]:
@@ -75,13 +74,14 @@ def load_system(run: Run, system: str) -> Captioner:
 
 @exclusive
 def predict_all(run: Run) -> list[Prediction]:
-    """Caption the test set with each system that has not done so yet, and export JSON Lines and CSV."""
+    """Caption the test set with each system that has not done so yet or left gaps, and export JSON Lines and CSV."""
     results = {
         system: _result(run, system) for system in systems(run)
     }  # A missing model stops it before any work.
     for system, result in results.items():
         is_light = system in (*TRIVIAL, *REMOTE) or _is_file(system)
-        if result.is_due and (is_light or not delegate(run, predict_system, system)):
+        is_due = result.is_due or should_ask_again(run, system, result.folder / "captions.jsonl")
+        if is_due and (is_light or not delegate(run, predict_system, system)):
             predict_system(run, system)
     predictions = saved_predictions(run)
     write_text(run.folder / "predictions.jsonl", json_lines(predictions))
@@ -113,6 +113,8 @@ def predict_system(run: Run, system: str) -> None:
         parts = in_parts(checkpoints, len(examples), EXAMPLES_AT_ONCE, f"Captioning with {system}", write)
         with (draft / "captions.jsonl").open("wb") as joined:
             joined.writelines(part.read_bytes() for part in parts)
+        if system == "remote_described":
+            (draft / DESCRIBED).touch()
 
 
 def saved_predictions(run: Run) -> list[Prediction]:
@@ -172,8 +174,9 @@ def evaluate(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
     marked = sum(bool(example.highlight_sets) for example in examples.values())
     chooser = run.params.highlight_model
     source = f"highlights that {chooser} chose" if chooser else "highlights of their own"
+    others = f"{len(examples) - marked}" + (", whose selection failed or had no text" if chooser else "")
     variants = {
-        "highlights": f"{marked} examples have {source}; the offline picker chose for {len(examples) - marked}.",
+        "highlights": f"{marked} examples have {source}; the offline picker chose for {others}.",
         "diversity": f"Div-n is over up to {run.params.sets_per_example} captions of an image with one highlight, and "
         f"{run.params.pairs_per_example} with two; the paper's is over 5.",
         "cost": f"{cost.METHOD} Device: {run.device}.",
@@ -196,7 +199,7 @@ def saved_metrics(run: Run) -> dict[str, Any]:
     newest = max(file.stat().st_mtime for file in run.folder.glob("predictions/*/captions.jsonl"))
     if not path.exists() or path.stat().st_mtime < newest:
         raise run.missing("metrics", "04_evaluation")
-    return read_versioned(path)
+    return evaluate(run, saved_predictions(run)) if has_scored_blanks(run.folder) else read_versioned(path)
 
 
 def clip_scorer(run: Run) -> ClipScorer | str:
@@ -210,7 +213,7 @@ def clip_scorer(run: Run) -> ClipScorer | str:
 
 
 def _protocol(run: Run) -> Protocol:
-    return Protocol(**run.params.pick("sets_per_example", "pairs_per_example", "seed"))
+    return Protocol(run.params.sets_per_example, run.params.pairs_per_example, run.test_seed)
 
 
 def _ablations() -> dict[str, Ablation]:

@@ -4,11 +4,12 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from ctrlcic_lib.core.blank import is_blank
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import read_versioned, write_versioned
-from ctrlcic_lib.evaluation.judge.criteria import Judge, Pair
+from ctrlcic_lib.evaluation.judge.criteria import Pair
 from ctrlcic_lib.evaluation.judge.remote import RemoteJudge
-from ctrlcic_lib.evaluation.judge.scores import judge_pairs, sanity_pairs, summarise
+from ctrlcic_lib.evaluation.judge.scores import NO_CAPTION, judge_pairs, sanity_pairs, summarise
 from ctrlcic_lib.evaluation.predictions import Prediction
 from ctrlcic_lib.workspace.remote import allowance_of, client_for, scored_examples
 from ctrlcic_lib.workspace.run import Run, exclusive
@@ -23,7 +24,7 @@ def sampled_pairs(run: Run, predictions: Sequence[Prediction]) -> list[Pair]:
         if (p.setting, p.variant) == ("one", "free") and p.system not in _NOT_JUDGED:
             by_example.setdefault(p.id, []).append(p)
     usable = [e for e in scored_examples(run) if e.captions and e.image is not None and e.id in by_example]
-    rng, pairs = random.Random(run.params.seed), []
+    rng, pairs = random.Random(run.test_seed), []
     for example in rng.sample(usable, len(usable))[: run.params.judge_examples]:
         spans = rng.choice(sorted({tuple(p.spans) for p in by_example[example.id]}))
         chosen = (p for p in by_example[example.id] if tuple(p.spans) == spans)
@@ -35,15 +36,16 @@ def sampled_pairs(run: Run, predictions: Sequence[Prediction]) -> list[Pair]:
 def judge_run(run: Run, predictions: Sequence[Prediction]) -> dict[str, Any] | None:
     """Give the judge its sanity tests and the systems' captions. None where no judge is set."""
     params, path = run.params, run.folder / "judge.json"
-    path.unlink(missing_ok=True)  # It is rebuilt from the cached replies, and must not outlive its captions.
+    if path.exists():  # It must not pass for the marks of new captions, but its judge may be gone for good.
+        path.replace(run.folder / "judge.earlier.json")
     if params.judge is None:
         return None
     if not (pairs := sampled_pairs(run, predictions)):
         raise InputError(
             "The judge needs test examples with an image, a caption and a highlight. Set judge to none."
         )
-    judge = _load_judge(run, params.judge)
-    judged = judge_pairs(judge, sanity_pairs(pairs) + pairs, params.judge_both_orders, params.seed)
+    judge = RemoteJudge(client_for(run, params.judge))
+    judged = judge_pairs(judge, sanity_pairs(pairs) + pairs, params.judge_both_orders, run.test_seed)
     order = (
         "Each pair was shown in both orders."
         if params.judge_both_orders
@@ -56,12 +58,12 @@ def judge_run(run: Run, predictions: Sequence[Prediction]) -> dict[str, Any] | N
 
 def saved_judgement(run: Run) -> dict[str, Any] | None:
     path = run.folder / "judge.json"
-    return read_versioned(path) if path.exists() else None
-
-
-def _load_judge(run: Run, name: str) -> Judge:
-    if run.params.judges_remotely:
-        return RemoteJudge(client_for(run, name))
-    from ctrlcic_lib.evaluation.judge.local import LocalJudge
-
-    return LocalJudge(name.partition(":")[2] or run.params.vlm_backbone, run.device, run.folder / "replies")
+    if not path.exists():
+        return None
+    results = read_versioned(path)
+    # Earlier releases had blank captions marked.
+    if blanks := [pair for pair in results["pairs"] if is_blank(pair["caption"])]:
+        for pair in blanks:
+            pair["replies"] = [{"failure": NO_CAPTION}]
+        results |= summarise(results["pairs"])
+    return results

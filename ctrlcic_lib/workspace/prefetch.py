@@ -40,8 +40,8 @@ def _mentioned(params: Params) -> Iterator[Needed]:
         yield Needed("scorer", params.scorer)
     for method in params.methods:
         yield Needed("backbone", getattr(params, registry.resolve(method, "method").value.backbone_setting))
-    for kind, _, backbone in (name.partition(":") for name in (*systems, params.judge or "")):
-        if kind in ("zero_shot", "text_only", "local"):
+    for kind, _, backbone in (name.partition(":") for name in systems):
+        if kind in ("zero_shot", "text_only"):
             yield Needed("backbone", backbone or params.vlm_backbone)
 
 

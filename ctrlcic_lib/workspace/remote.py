@@ -1,12 +1,15 @@
 """A run's use of a server: its clients, and the test highlights that a model there selects."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.cache import Cached
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.models.remote.client import Allowance, ChatClient
@@ -33,18 +36,25 @@ def select_highlights(run: Run) -> Path | None:
     params, folder = run.params, run.folder / "highlights"
     if params.highlight_model is None:
         return None
-    if (result := _highlights(run)).is_due:
-        client, sizes = (
-            client_for(run, params.highlight_model),
-            (params.sets_per_example, params.pairs_per_example),
-        )
-        batches = in_batches(run.examples("test"), 64, "Selecting highlights")
-        chosen = (
-            one for batch in batches for one in with_selected_highlights(client, batch, *sizes, params.seed)
-        )
+    result = _highlights(run)
+    # Highlights that are stored stay as they are. Only the examples that got none are asked about again.
+    is_due = result.is_due
+    stored = [] if is_due else [example.highlight_sets for example in _selected(run)]
+    if is_due or not all(stored):
+        client = client_for(run, params.highlight_model)
         with result.building() as (draft, _):
-            write_corpus(draft / "examples.jsonl", chosen)
+            write_corpus(draft / "examples.jsonl", _with_highlights(run, client, stored))
+        _selected.cache_clear()
     return folder / "examples.jsonl"
+
+
+def _with_highlights(run: Run, client: ChatClient, stored: list[list[list[Span]]]) -> Iterator[Example]:
+    examples, sizes = run.examples("test"), (run.params.sets_per_example, run.params.pairs_per_example)
+    for rows in in_batches(range(len(examples)), 64, "Selecting highlights"):
+        batch = {row: replace(examples[row], highlight_sets=stored[row] if stored else []) for row in rows}
+        lacking = {row: example for row, example in batch.items() if not example.highlight_sets}
+        chosen = with_selected_highlights(client, list(lacking.values()), *sizes, run.test_seed)
+        yield from (batch | dict(zip(lacking, chosen, strict=True))).values()
 
 
 def scored_examples(run: Run) -> Selection:
@@ -65,10 +75,8 @@ def _selected(run: Run) -> Selection:
 
 
 def _highlights(run: Run) -> Cached:
-    settings, examples = (
-        run.params.pick(*_SETTINGS, "sets_per_example", "pairs_per_example", "seed"),
-        run.examples("test"),
-    )
+    settings = run.params.pick(*_SETTINGS, "sets_per_example", "pairs_per_example") | {"seed": run.test_seed}
+    examples = run.examples("test")
     return Cached(
         run.folder / "highlights", settings, examples.text_digest, examples.image_digest, root=run.folder
     )

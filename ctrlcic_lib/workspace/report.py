@@ -11,7 +11,7 @@ from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.storage import write_text
 from ctrlcic_lib.display import plots
 from ctrlcic_lib.display.markup import Html, note, render
-from ctrlcic_lib.evaluation.tables import TABLES, table
+from ctrlcic_lib.evaluation.tables import TABLES, failures_in, table
 from ctrlcic_lib.models.trivial import TRIVIAL
 from ctrlcic_lib.workspace.run import Run, exclusive
 from ctrlcic_lib.workspace.sources import SAMPLES
@@ -98,7 +98,12 @@ def control_against_quality(metrics: dict[str, Any]) -> list[Any]:
         f"A good caption lies to the upper right. Recall is how often it holds the highlight, and {heading} is "
         f"{meaning}. Hollow marks need no model, and lines are 95% intervals."
     )
-    finding = [_leaders(models, others, key, heading)] if models else []
+    # Scores of the cases that were left over cannot lead.
+    whole, whole_others = (
+        {label: scores for label, scores in side.items() if not failures_in(scores)}
+        for side in (models, others)
+    )
+    finding = [_leaders(whole, whole_others, key, heading)] if whole else []
     return [*finding, plots.control_against_quality(models, others, key, heading), reading]
 
 

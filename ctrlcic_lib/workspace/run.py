@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 from filelock import FileLock, Timeout
 
 from ctrlcic_lib.core import processes
+from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.data.selection import Selection
 from ctrlcic_lib.workspace import sources
-from ctrlcic_lib.workspace.config import Params
+from ctrlcic_lib.workspace.config import Params, is_local_judge
 from ctrlcic_lib.workspace.paths import locate
 
 if TYPE_CHECKING:
@@ -49,6 +50,13 @@ class Run:
         from ctrlcic_lib.core.pretrained import pick_device
 
         return pick_device(self.params.device)
+
+    @cached_property
+    def test_seed(self) -> int:
+        """A run keeps its test cases unless told otherwise. Earlier releases drew them from `seed`."""
+        if self.params.test_seed is not None:
+            return self.params.test_seed
+        return self.manifest.get("test_seed", self.manifest.get("seed", 0))
 
     @property
     def training_roles(self) -> list[Role]:
@@ -91,7 +99,8 @@ class Run:
                 "annotation": ("" if params.annotation_corpus else params.test_split, None),
             }[role]
             captioned = role not in ("test", "annotation")
-            selection = Selection(corpus.split(split) if split else corpus, limit, params.seed, captioned)
+            seed = self.test_seed if role in ("test", "completer_test") else params.seed
+            selection = Selection(corpus.split(split) if split else corpus, limit, seed, captioned)
             if not selection and role != "completer_val":
                 raise InputError(
                     f"The {role.replace('_', ' ')} corpus has no usable example in its {split!r} split. Give some "
@@ -141,7 +150,10 @@ class Run:
     @property
     def manifest(self) -> dict[str, Any]:
         path = self.folder / "manifest.json"
-        return read_versioned(path) if path.exists() else {}
+        manifest = read_versioned(path) if path.exists() else {}
+        if "parameters" in manifest:
+            manifest["parameters"] = _upgraded(manifest["parameters"])
+        return manifest
 
     def record(self, section: str, entries: dict[str, Any]) -> None:
         if processes.rank() == 0:
@@ -156,6 +168,7 @@ class Run:
             "packages": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
             "commit": _commit(),
             "seed": self.params.seed,
+            "test_seed": self.test_seed,
             "device": str(self.device) if with_device else self.manifest.get("device"),
         }
         with self.writing():
@@ -172,6 +185,18 @@ def exclusive(work: Work) -> Work:
             return work(run, *arguments, **options)
 
     return cast(Work, guarded)
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Stored parameters, without what earlier releases took and this one refuses."""
+    parameters = dict(stored)
+    if is_local_judge(parameters.get("judge")):
+        parameters["judge"] = None
+    if address := parameters.get("wikipedia_api"):
+        parameters["wikipedia_api"] = without_secrets(address).partition("?")[0]
+    if contact := parameters.get("contact"):
+        parameters["contact"] = without_secrets(contact)
+    return parameters
 
 
 def _commit() -> str | None:

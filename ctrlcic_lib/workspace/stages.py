@@ -14,6 +14,7 @@ from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
 from ctrlcic_lib.workspace import sources
+from ctrlcic_lib.workspace.failures import open_failures
 from ctrlcic_lib.workspace.notebook import assigned_names
 from ctrlcic_lib.workspace.paths import locate, workspace_root
 from ctrlcic_lib.workspace.run import Role, Run
@@ -77,13 +78,17 @@ class Stage:
         self.lesson = run.folder / "lessons" / f"{notebook.stem}.html"
 
     def is_finished(self) -> bool:
-        """Whether it ran to its end with these inputs, and what the folder held then is still there."""
+        """Whether it ran to its end with these inputs and no failure, and what the folder held then is still there."""
         if self.notebook.stem[3:] in ON_REQUEST or not all(
             file.exists() for file in (self.record, self.executed, self.lesson)
         ):
             return False
         saved = read_versioned(self.record)
-        return saved["inputs"] == self._inputs() and saved["outputs"].items() <= self._outputs().items()
+        is_same = saved["inputs"] == self._inputs() and saved["outputs"].items() <= self._outputs().items()
+        return is_same and not self.failures()
+
+    def failures(self) -> list[str]:
+        return open_failures(self.run) if self.notebook.stem[3:] == "evaluation" else []
 
     def begin(self) -> None:
         """What this stage and those after it have said may no longer hold."""
@@ -104,7 +109,12 @@ class Stage:
         }
         ignored = set().union(*declared.values()) - reaching - own - _READ_EARLY | _CHANGE_NO_RESULT
         used = set(type(params).model_fields) - ignored if "run_dir" in own else own
-        values = params.deciding(*(name for name in type(params).model_fields if name in used))
+        values = params.deciding(
+            *(name for name in type(params).model_fields if name in used - {"test_seed"})
+        )
+        # Where the two seeds agree, the key is the one that a run had before there were two.
+        if "test_seed" in used and self.run.test_seed != params.seed:
+            values["test_seed"] = self.run.test_seed
         return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
 
     def _contents(self, values: dict[str, Any]) -> list[Any]:

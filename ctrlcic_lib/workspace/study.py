@@ -4,6 +4,7 @@ import math
 import warnings
 from pathlib import Path
 
+from ctrlcic_lib.core.blank import is_blank
 from ctrlcic_lib.core.errors import InputError, RewrittenTextWarning
 from ctrlcic_lib.display.markup import Html, note
 from ctrlcic_lib.evaluation.control import recall
@@ -82,7 +83,8 @@ def pairs_to_rate(run: Run) -> list[Pair]:
     """None until notebook 04 has written captions."""
     if not (run.folder / "predictions").exists():
         return []
-    return judging.sampled_pairs(run, evaluation.saved_predictions(run))
+    pairs = judging.sampled_pairs(run, evaluation.saved_predictions(run))
+    return [pair for pair in pairs if not is_blank(pair.caption)]
 
 
 def rating_report(run: Run) -> Html:

@@ -9,13 +9,14 @@ from typing import Any
 
 import regex
 
+from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.cache import STAMP
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.core.storage import digest, read_versioned, write_text
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.display import plots
-from ctrlcic_lib.display.markup import render
+from ctrlcic_lib.display.markup import render, warning
 from ctrlcic_lib.evaluation.tables import score_table
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.run import Run
@@ -23,6 +24,10 @@ from ctrlcic_lib.workspace.run import Run
 _CACHES = ("features", "scores", "first_stage", "models", "predictions", "completions")
 _CONTROL = {"recall": "Recall", "bare": "Bare %", "invented": "Invented %", "cider": "CIDEr"}
 _COMPLETION = {"cider": "CIDEr", "rank1": "Rank-1 distance, gap", "keys": "Keys saved, %"}
+_OTHER_CASES = (
+    "These runs have different test seeds, so their rows are of different cases. To score them all on the same "
+    "ones, run the sweep with `-p test_seed 0`, which trains nothing again."
+)
 Rows = dict[tuple[str, str], dict[str, Any]]  # By variant and system.
 
 
@@ -102,13 +107,14 @@ def compare(folder: Path, runs: Mapping[str, Run]) -> Path:
             flat += [
                 {"variant": label, "system": system, "table": title, "metric": key, **scores[key]}
                 for (label, system), scores in rows.items()
-                for key in columns
+                for key in (*columns, FAILED)
                 if key in scores
             ]
     write_csv(folder / "sweep.csv", flat)
     sections = sections or {
         "Nothing to compare": ["These runs include neither evaluation nor caption_completion."]
     }
-    part = render("part.html", title="Sweep", opening="", sections=sections)
+    opening = "" if len({run.test_seed for run in runs.values()}) == 1 else warning(_OTHER_CASES)
+    part = render("part.html", title="Sweep", opening=opening, sections=sections)
     write_text(folder / "sweep.html", render("report.html", name=folder.name, parts=[part], manifest=""))
     return folder / "sweep.html"

@@ -62,6 +62,7 @@ class Handler(BaseHTTPRequestHandler):
         address = urlsplit(self.path)
         self.server.asked.append(address.path)
         self.server.agents.add(self.headers["User-Agent"])
+        self.server.logins.append(self.headers["Authorization"])
         answer = self.server.routes.get(address.path, (404, {}, b""))
         answer = answer(dict(parse_qsl(address.query))) if callable(answer) else answer
         answer = json.dumps(answer).encode() if isinstance(answer, dict) else answer
@@ -83,7 +84,7 @@ def server(monkeypatch):
     monkeypatch.setattr(web, "FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setattr(wikipedia, "SECONDS_BETWEEN_CALLS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.routes, running.asked, running.agents = {}, [], set()
+        running.routes, running.asked, running.agents, running.logins = {}, [], set(), []
         running.url = f"http://127.0.0.1:{running.server_port}"
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         yield running

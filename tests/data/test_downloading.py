@@ -1,7 +1,9 @@
 """The downloader and the MediaWiki builder, against a loopback server."""
 
+import base64
 import csv
 import time
+import traceback
 from email.utils import formatdate
 from pathlib import Path
 
@@ -88,6 +90,40 @@ def test_what_cannot_be_fetched_is_reported(server, png, pictures, tmp_path):
     for reason, cause in zip(reasons(path).values(), [*causes.values(), "http or https"], strict=True):
         assert cause in reason
     assert "/private" not in server.asked
+
+
+def test_a_password_or_token_fetches_its_image_and_is_written_nowhere(server, png, tmp_path):
+    server.routes = {
+        "/signed.png": lambda query: png() if query["X-Amz-Signature"] == "hunter2" else (403, {}, b""),
+        "/a@2x.png": png(),
+        "/large": bytes(2000),
+        "/loop": (302, {"Location": "/loop?token=hunter2"}, b""),
+    }
+    login = server.url.replace("://", "://me:hunter2@")
+    urls = [f"{server.url}/signed.png?size=2&X-Amz-Signature=hunter2", f"{login}/a@2x.png"]
+    urls += [f"{login}/{name}?api_key=hunter2" for name in ("absent", "large", "loop")]
+    urls += [login.replace("hunter2", "hunter2/x"), login.replace("http", "ftp")]
+    path = fetch_images(examples_at(*urls), tmp_path, contact=CONTACT, max_bytes=1000)
+    assert [example.extra["image_url"] for example in read_corpus(path)] == [
+        f"{server.url}/signed.png?size=2&X-Amz-Signature=",
+        f"{server.url}/a@2x.png",
+    ]
+    assert len(reasons(path)) == 5
+    assert [file for file in tmp_path.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()] == []
+    with pytest.raises(InputError, match="404") as raised:
+        fetch_images(examples_at(urls[2]), tmp_path / "none", contact=CONTACT)
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_wikis_login_comes_from_netrc_and_not_from_its_address(server, tmp_path, monkeypatch):
+    address = f"{server.url}/w/api.php"
+    with pytest.raises(InputError, match="netrc"):
+        Wiki(address.replace("://", "://me:hunter2@"), CONTACT)
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password hunter2")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    server.routes["/w/api.php"] = {"query": {}}
+    Wiki(address, CONTACT).call(action="query")
+    assert server.logins == ["Basic " + base64.b64encode(b"me:hunter2").decode()]
 
 
 def test_retry_after_is_waited_for(server, png, tmp_path):

@@ -9,28 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.text import mentions
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Judge, Pair, coin
 from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
 
 Judged = dict[str, Any]  # A pair without its example, and "replies": marks or a failure for each order.
 SIGNIFICANCE = 0.05
+NO_CAPTION = "blank caption"  # The failure of a pair that the judge is not shown.
 # In each sanity test the `caption` is the one that should win, on this criterion.
 SANITY = {"sanity_picture": "IC", "sanity_highlight": "HR"}
 
 
 def judge_pairs(judge: Judge, pairs: Sequence[Pair], both_orders: bool, seed: int) -> list[Judged]:
     """With one order, it is drawn for the example, so that every system meets the same one."""
-    orders = [
-        (True, False) if both_orders or pair.system in SANITY else (coin(seed, pair.example.id),)
-        for pair in pairs
-    ]
+    orders = [_orders(pair, both_orders, seed) for pair in pairs]
     verdicts = iter(
         judge.mark([(pair, order) for pair, own in zip(pairs, orders, strict=True) for order in own])
     )
     judged = []
     for pair, own in zip(pairs, orders, strict=True):
-        replies: list[dict[str, Any]] = []
+        replies: list[dict[str, Any]] = [] if own else [{"failure": NO_CAPTION}]
         for reference_first, verdict in zip(own, verdicts, strict=False):
             if isinstance(verdict, str):
                 replies.append({"failure": verdict})
@@ -43,6 +42,13 @@ def judge_pairs(judge: Judge, pairs: Sequence[Pair], both_orders: bool, seed: in
             {"system": pair.system, "id": pair.example.id, "spans": pair.spans, **texts, "replies": replies}
         )
     return judged
+
+
+def _orders(pair: Pair, both_orders: bool, seed: int) -> tuple[bool, ...]:
+    """For each showing, whether the reference comes first."""
+    if is_blank(pair.caption):
+        return ()
+    return (True, False) if both_orders or pair.system in SANITY else (coin(seed, pair.example.id),)
 
 
 def sanity_pairs(pairs: Sequence[Pair]) -> list[Pair]:
@@ -81,7 +87,7 @@ def system_scores(judged: Sequence[Judged]) -> dict[str, Score]:
         )
         for criterion in CRITERIA
     }
-    return scores | {"pairs": {"value": len(good)}, "failed": {"value": len(judged) - len(good)}}
+    return scores | {"pairs": {"value": len(good)}, FAILED: {"value": len(judged) - len(good)}}
 
 
 def sanity_score(judged: Sequence[Judged], criterion: str) -> Score:

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import Html, note, warning
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA
@@ -18,29 +19,31 @@ _SANITY = {
 def judge_report(results: dict[str, Any] | None) -> Html:
     if results is None:
         return note("No judge is set, so there is no table 3. Set `judge`; docs/judge.md says how.")
-    parts = [
-        warning(
-            f"{results['judge']} did no better than chance on this test, so do not trust its marks: {label}."
-        )
-        for test, label in _SANITY.items()
-        if not results["sanity"][test]["passed"]
+    if unmet := [label for test, label in _SANITY.items() if not results["sanity"][test]["passed"]]:
+        return Html(_withheld(results["judge"], unmet) + checks(results)._repr_html_())
+    tables = [
+        checks(results),
+        _judge_table(results),
+        *([_paired_table(results)] if results["paired"] else []),
     ]
-    tables = [checks(results), judge_table(results), *([paired_table(results)] if results["paired"] else [])]
-    return Html("".join([*parts, *(table._repr_html_() for table in tables)]))
+    return Html("".join(table._repr_html_() for table in tables))
 
 
-def judge_table(results: dict[str, Any]) -> Table:
-    columns = {key: key for key in CRITERIA} | {"pairs": "Pairs marked", "failed": "Pairs failed"}
-    failures = ", ".join(f"{count} {reason}" for reason, count in results["failures"].items()) or "none"
+def _withheld(judge: str, unmet: list[str]) -> Html:
+    tests = " and ".join(f"“{label}”" for label in unmet)
+    return warning(
+        f"There is no table 3, since {judge} did no better than chance on {tests}. Use a stronger judge, or raise "
+        "judge_examples: no judge can pass a test of fewer than five pairs."
+    )
+
+
+def _judge_table(results: dict[str, Any]) -> Table:
+    columns = {key: key for key in CRITERIA} | {"pairs": "Pairs marked", FAILED: "Pairs failed"}
     notes = [
         f"Marks over the reference's, as a geometric mean: 1 is as good as the reference. {results['order']}",
         "; ".join(f"{key}: {name.lower()}" for key, (name, _) in CRITERIA.items()) + ".",
-        f"Failed replies, sanity tests included: {failures}. They are left out, and never count as 0.",
+        "A pair with a blank caption or a failed reply is left out, and its row is never marked best.",
     ]
-    if usage := results["usage"]:
-        notes.append(
-            "This pass: " + ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in usage.items()) + "."
-        )
     rows = {label_of(system): scores for system, scores in results["systems"].items()}
     return score_table(f"Table 3. Judged by {results['judge']}", rows, columns, notes, "judge", digits=2)
 
@@ -53,16 +56,24 @@ def checks(results: dict[str, Any]) -> Table:
         label: [format_score(score, 2), str(score.get("n", 0)), by] for label, (score, by) in rows.items()
     }
     frame = pd.DataFrame.from_dict(cells, "index", columns=["Result", "Pairs", "By chance"])
-    return Table(
-        "Can the judge be trusted?", frame, notes=["Brackets hold 95% bootstrap intervals over pairs."]
-    )
+    failures = ", ".join(f"{count} {reason}" for reason, count in results["failures"].items()) or "none"
+    notes = [
+        "Brackets hold 95% bootstrap intervals over pairs.",
+        f"Failures, in these tests and the systems' pairs: {failures}. They are left out, and never count as 0.",
+    ]
+    if usage := results["usage"]:
+        notes.append(
+            "This pass: " + ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in usage.items()) + "."
+        )
+    return Table("Can the judge be trusted?", frame, notes=notes)
 
 
-def paired_table(results: dict[str, Any]) -> Table:
+def _paired_table(results: dict[str, Any]) -> Table:
     cells: dict[str, dict[str, str]] = {}
     for test in results["paired"]:
         label = f"{label_of(test['system'])} / {label_of(test['other'])}"
-        cells.setdefault(label, {})[test["criterion"]] = f"{test['ratio']:.2f} [p = {test['p']:.2g}]"
+        row = cells.setdefault(label, {"Pairs that both have": str(test["n"])})
+        row[test["criterion"]] = f"{test['ratio']:.2f} [p = {test['p']:.2g}]"
     explanation = (
         "The ratio of two scores, with Wilcoxon's signed-rank p, not corrected for the number of tests."
     )

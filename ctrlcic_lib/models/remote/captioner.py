@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 
+from ctrlcic_lib.core.blank import is_blank
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.suggestions import gap_in
 from ctrlcic_lib.core.text import one_line
@@ -28,9 +29,15 @@ _DESCRIBE = "Describe what can be seen in the picture in two or three plain sent
 class Captions(Form):
     captions: list[str]
 
+    def answers(self, question: Question) -> bool:
+        return not all(map(is_blank, self.captions))
+
 
 class Description(Form):
     description: str
+
+    def answers(self, question: Question) -> bool:
+        return not is_blank(self.description)
 
 
 class RemoteCaptioner(Captioner):
@@ -56,20 +63,23 @@ class RemoteCaptioner(Captioner):
     def _captions(self, requests: Sequence[Request], task: str, typed: dict[str, str]) -> list[list[str]]:
         if self.described:
             self._describe(list(dict.fromkeys(request.scene for request in requests)))
-        questions = []
-        for request in requests:
+        questions = {}
+        for row, request in enumerate(requests):
             example, data = request.scene.example, {"count": request.k, **typed}
+            if self.described and example.image is not None and not request.scene.encoded:
+                continue  # Its description failed, and a caption from the text alone would pass for one that had it.
             data |= {"picture": request.scene.encoded} if self.described else {}
             image = None if self.described else example.image
-            questions.append(Question(task, article(example, request.spans) | data, image))
-        replies = self._warn_of_failures(self.client.ask(questions, Captions))
-        found: list[list[str]] = [reply.answer.captions if reply.answer else [] for reply in replies]
-        return [
-            list(dict.fromkeys(text if typed else one_line(text) for text in texts if text.strip()))[
-                : request.k
-            ]
-            for texts, request in zip(found, requests, strict=True)
-        ]
+            questions[row] = Question(task, article(example, request.spans) | data, image)
+        replies = self._warn_of_failures(self.client.ask(list(questions.values()), Captions))
+        captions: list[list[str]] = [[] for _ in requests]
+        for row, reply in zip(questions, replies, strict=True):
+            if reply.answer:
+                texts = (
+                    text if typed else one_line(text) for text in reply.answer.captions if not is_blank(text)
+                )
+                captions[row] = list(dict.fromkeys(texts))[: requests[row].k]
+        return captions
 
     def _describe(self, scenes: list[Scene]) -> None:
         """A record's own `image_description` is used as it is, so that a text-only server can do the rest."""
@@ -86,6 +96,7 @@ class RemoteCaptioner(Captioner):
         if failures := Counter(reply.failure for reply in replies if reply.failure):
             counts = ", ".join(f"{count} {failure}" for failure, count in failures.items())
             warnings.warn(
-                f"Of {len(replies)} replies from {self.name}, {counts}. They stay blank.", stacklevel=2
+                f"Of {len(replies)} replies from {self.name}, {counts}. They are blank, and are asked for again next time.",
+                stacklevel=2,
             )
         return replies

@@ -1,5 +1,6 @@
-"""Questions to an OpenAI-compatible server, with checked JSON answers that are paid for only once."""
+"""Questions to an OpenAI-compatible server, with checked JSON answers. A good one is paid for only once."""
 
+import json
 import os
 import threading
 import time
@@ -10,16 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
+from urllib.parse import quote
 
 import regex
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from ctrlcic_lib.core.addresses import check_chat_address, without_secrets
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
-from ctrlcic_lib.models.remote.messages import Question
-from ctrlcic_lib.workspace.config import check_api_url, check_params
+from ctrlcic_lib.models.remote.messages import Form, Question
+from ctrlcic_lib.workspace.config import check_params
 
-Answer = TypeVar("Answer", bound=BaseModel)
+Answer = TypeVar("Answer", bound=Form)
 KEY_VARIABLE = "OPENAI_API_KEY"
 TIMEOUT_SECONDS = 300
 LONGEST_WAIT_SECONDS = 60
@@ -38,8 +41,8 @@ _REMEDIES = {
 }
 
 
-class _TooLong(Exception):
-    """The question does not fit into the model's context."""
+class _Failed(Exception):
+    """This one question got no text to check. The message is the `failure` of its reply."""
 
 
 @dataclass
@@ -81,9 +84,12 @@ class ChatClient:
         import openai
 
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{KEY_VARIABLE} holds a character that no key has. Copy the key again.")
+        check_chat_address("api_url", self.url)
         # Its own retries would repeat a request whose quota is spent, and would escape the cap.
         self._api = openai.OpenAI(
-            base_url=check_api_url(self.url),
+            base_url=self.url,
             api_key=self._key or "none",
             max_retries=0,
             timeout=TIMEOUT_SECONDS,
@@ -99,19 +105,32 @@ class ChatClient:
         return cls(url, model, cache, *limits, Allowance(params.api_max_requests))
 
     def ask(self, questions: Sequence[Question], form: type[Answer]) -> list[Reply[Answer]]:
-        """A reply for each question. An error that would strike them all stops the rest, and keeps what is done."""
+        """A reply for each question. An error that would strike them all stops the rest, and keeps what is done.
+
+        A failed reply is never kept, so the next call asks again.
+        """
         bodies = [self._body(question, form) for question in questions]
         files = [self.cache / f"{digest([self.url.rstrip('/'), body])}.json" for body in bodies]
-        wanted = {file: body for file, body in zip(files, bodies, strict=True) if not file.exists()}
+        asked = dict(zip(files, zip(questions, bodies, strict=True), strict=True))
+        replies = {
+            file: _checked(read_versioned(file), form, question)
+            for file, (question, _) in asked.items()
+            if file.exists()
+        }
+        # Earlier releases kept failed replies too.
+        wanted = [file for file in asked if file not in replies or replies[file].failure]
         self.allowance.add(cached=len(files) - len(wanted))
-        stop, too_long = threading.Event(), set()
+        stop = threading.Event()
 
         def fetch(file: Path) -> None:
+            question, body = asked[file]
             try:
-                if not stop.is_set() and (record := self._fetch(wanted[file], form, stop)):
-                    write_versioned(file, record)
-            except _TooLong:
-                too_long.add(file)  # Not kept, since the server may be started with more room.
+                if record := self._fetch(body, form, stop):
+                    replies[file] = _checked(record, form, question)
+                    if not replies[file].failure:
+                        write_versioned(file, record)
+            except _Failed as failure:
+                replies[file] = Reply(None, str(failure))
             except BaseException:
                 stop.set()
                 raise
@@ -121,19 +140,14 @@ class ChatClient:
                 list(pool.map(fetch, wanted))
             finally:
                 stop.set()
-        return [
-            Reply(None, "too long") if file in too_long else _checked(read_versioned(file), form)
-            for file in files
-        ]
+        return [replies[file] for file in files]
 
-    def _body(self, question: Question, form: type[BaseModel]) -> dict[str, Any]:
+    def _body(self, question: Question, form: type[Form]) -> dict[str, Any]:
         settings = {"max_tokens": self.max_tokens, "temperature": self.temperature}
         given = {name: value for name, value in settings.items() if value is not None}
         return {"model": self.model, "messages": question.messages(form), **given}
 
-    def _fetch(
-        self, body: dict[str, Any], form: type[BaseModel], stop: threading.Event
-    ) -> dict[str, Any] | None:
+    def _fetch(self, body: dict[str, Any], form: type[Form], stop: threading.Event) -> dict[str, Any] | None:
         import openai
 
         failures, with_schema = 0, self._takes_schemas
@@ -144,13 +158,15 @@ class ChatClient:
             self.allowance.add(requests=1)
             try:
                 completion = self._api.chat.completions.create(**sent, response_format=shape)  # type: ignore[call-overload]
+            except (json.JSONDecodeError, UnicodeDecodeError):
+                raise _Failed("invalid") from None
             except openai.APIError as error:
                 status, said = getattr(error, "status_code", None), f"{error.code} {error}"
                 is_about_request = status in (400, 413, 422, 500)
                 if error.code in _DECLINED:
-                    return {"text": "", "finish": "content_filter", "refusal": error.code}
+                    raise _Failed("refused") from None
                 if is_about_request and _TOO_LONG.search(said):
-                    raise _TooLong from None
+                    raise _Failed("too long") from None
                 if is_about_request and _NO_IMAGES.search(said):
                     raise self._explained(error, "Use a model that takes images.") from None
                 if status in (400, 422) and self._learn_refused_setting(said, sent):
@@ -189,31 +205,49 @@ class ChatClient:
         return True
 
     def _record(self, completion: Any) -> dict[str, Any]:
-        if not getattr(completion, "choices", None):
+        if not isinstance(getattr(completion, "choices", None), list):
             raise InputError(
                 f"{self.url} did not answer as a chat server does. Check api_url; it usually ends in /v1."
             )
-        choice, usage = completion.choices[0], completion.usage
-        tokens = {name: getattr(usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens")}
+        tokens = {
+            name: getattr(completion.usage, name, None) or 0
+            for name in ("prompt_tokens", "completion_tokens")
+        }
         self.allowance.add(**tokens)
-        text, refusal = (
-            self._without_key(getattr(choice.message, name, None) or "") for name in ("content", "refusal")
-        )
+        choice = next(iter(completion.choices), None)
+        message = getattr(choice, "message", None)
+        text, refusal = (getattr(message, name, None) or "" for name in ("content", "refusal"))
+        if not (isinstance(text, str) and isinstance(refusal, str)):
+            raise _Failed("invalid")
         return {
-            "text": text,
-            "refusal": refusal,
-            "finish": choice.finish_reason,
+            "text": self._answer_without_key(text),
+            "refusal": self._answer_without_key(refusal),
+            "finish": getattr(choice, "finish_reason", None),
             "time": time.time(),
             **tokens,
         }
 
     def _explained(self, error: Exception, remedy: str) -> InputError:
-        said = self._without_key(str(error))[:400]
+        said = without_secrets(self._without_key(str(error)))[:400]
         return InputError(f"{self.model} at {self.url} failed: {said} {remedy} The replies so far are kept.")
 
     def _without_key(self, text: str) -> str:
-        """Servers echo keys in errors. A short one is a placeholder, and may well be an ordinary word."""
-        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+        """Servers echo keys, as they are or escaped. One of a few letters is hidden only where it stands alone."""
+        key = self._key
+        spellings = {
+            key,
+            quote(key, safe=""),
+            json.dumps(key)[1:-1],
+            repr(key)[1:-1],
+            key.replace("'", "\\'"),
+        }
+        pattern = r"\L<keys>" if len(key) > 3 else r"(?<![A-Za-z])\L<keys>(?![A-Za-z])"
+        return regex.sub(pattern, "[key]", text, keys=spellings) if key else text
+
+    def _answer_without_key(self, text: str) -> str:
+        """A placeholder such as "none" or "1995" may well be a word of a caption, and is no echo there."""
+        is_word = len(self._key) < 8 and (self._key.isalpha() or self._key.isdecimal())
+        return text.replace(f"Bearer {self._key}", "Bearer [key]") if is_word else self._without_key(text)
 
 
 def _wait_after(error: Exception, failures: int) -> float:
@@ -223,14 +257,15 @@ def _wait_after(error: Exception, failures: int) -> float:
     )
 
 
-def _checked(record: dict[str, Any], form: type[Answer]) -> Reply[Answer]:
+def _checked(record: dict[str, Any], form: type[Answer], question: Question) -> Reply[Answer]:
     if record["refusal"] or record["finish"] == "content_filter":
         return Reply(None, "refused")
     # Models wrap JSON in code fences, or think aloud before it.
     text = record["text"].rpartition("</think>")[2]
     try:
-        return Reply(form.model_validate_json(text[text.find("{") : text.rfind("}") + 1]))
+        answer = form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
     except ValidationError:
         return Reply(
             None, "cut off" if record["finish"] == "length" else "invalid" if text.strip() else "empty"
         )
+    return Reply(answer) if answer.answers(question) else Reply(None, "empty")

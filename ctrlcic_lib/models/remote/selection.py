@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from ctrlcic_lib.core.blank import is_blank
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span
@@ -21,6 +22,10 @@ _TASK = (
 class Phrases(Form):
     phrases: list[str]
 
+    def answers(self, question: Question) -> bool:
+        section = Example(section_text=question.data["section_text"])
+        return bool(usable_spans(section, self.phrases[:CANDIDATES]))
+
 
 def usable_spans(example: Example, phrases: Iterable[str]) -> list[Span]:
     """Without the phrases that are absent, repeated or overlapping. The earlier in the list wins."""
@@ -36,8 +41,8 @@ def usable_spans(example: Example, phrases: Iterable[str]) -> list[Span]:
 def with_selected_highlights(
     client: ChatClient, examples: Sequence[Example], singles: int, pairs: int, seed: int
 ) -> list[Example]:
-    """The examples with new `highlight_sets`. One whose reply holds nothing usable has none."""
-    rows = [row for row, example in enumerate(examples) if example.section_text.strip()]
+    """The examples with new `highlight_sets`. One whose reply failed has none."""
+    rows = [row for row, example in enumerate(examples) if not is_blank(example.section_text)]
     questions = [
         Question(_TASK, {"section_text": examples[row].section_text[:CONTEXT_CHARACTERS]}) for row in rows
     ]
