@@ -71,7 +71,7 @@ def test_the_wheel_gives_the_same_workspace(tmp_path):
     files = {
         file.relative_to(made).as_posix(): file.read_bytes() for file in made.rglob("*") if file.is_file()
     }
-    files = {name: content for name, content in files.items() if not name.startswith(".ctrlcic/")}
+    files = {name: content for name, content in files.items() if not name.startswith(".ctrlcic-")}
     assert files.keys() == workspace_files().keys() and files == workspace_files()
 
 

@@ -148,13 +148,6 @@ def test_a_mistake_is_named(small, method, changes, message):
         small(method, **changes)
 
 
-def test_training_never_deletes_what_is_not_a_model(small, tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    with pytest.raises(cc.InputError, match="would delete"):
-        small(Prefix, out=tmp_path)
-    assert (tmp_path / "notes.txt").read_text() == "mine"
-
-
 def test_a_misspelt_hook_or_a_taken_name_is_refused():
     with pytest.raises(cc.InputError, match="Did you mean 'recalibrate'"):
         type("Typo", (cc.Controller,), {"recalibrat": lambda self, states, highlighted: states})

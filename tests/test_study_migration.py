@@ -61,7 +61,10 @@ def test_reading_gives_the_released_results_and_leaves_the_file_alone(released):
 def test_every_row_survives_and_everyone_resumes_where_they_were(released):
     before = tables()
     widget = CaptionAnnotator(cc.read_corpus("photos"), log="log.db", annotator="a")
-    assert (widget.position, widget.value) == (4, "A dra") and "3 captioned · 1 skipped" in widget.to_html()
+    assert (widget.position, widget.value) == (
+        4,
+        "A dra",
+    ) and "3 captioned · 1 in draft · 1 skipped" in widget.to_html()
     assert list(widget.captions) == ["blue", "copy", "green", "4ee54cadea4ba4a1", "words"]
     with closing(sqlite3.connect("log.db")) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (schema.SCHEMA_VERSION,)
@@ -92,7 +95,10 @@ def test_pictures_that_changed_before_the_log_had_copies(released):
     assert (widget.example.id, widget.value) == ("green", "")
     Path("album/blue.ppm").unlink()
     with pytest.warns(UserWarning) as caught:
-        coco, lines = (cc.read_corpus(widget.export(f"exports/{name}")) for name in ("c.json", "l.jsonl"))
+        coco, lines = (
+            cc.read_corpus(export(released, f"exports/{name}", include_deleted=True))
+            for name in ("c.json", "l.jsonl")
+        )
     assert "left out of coco and txt, and kept in jsonl and csv: photos/green.ppm, words." in str(
         caught[1].message
     )

@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-import shutil
 import warnings
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from PIL import Image
 import ctrlcic_lib as cc
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.study import ratings
+from ctrlcic_lib.study.export import export
 from ctrlcic_lib.study.store import StudyLog
 from ctrlcic_lib.workspace import study
 from ctrlcic_lib.workspace.config import check_params
@@ -86,7 +86,9 @@ def test_captions_stay_with_a_photo_that_is_replaced_or_deleted(four, name):
     assert "a" not in widget.captions and widget.value == "" and caption(widget) == [9]
     assert caption(annotate(name="b")) == [9, 3, 4]
     with pytest.warns(UserWarning, match="log's copies: photos/a.png, photos/b.png"):
-        assert pairs_in(widget.export(f"exports/{name}")) == pairs(1, 2, 3, 3, 4, 4, 9, 9)
+        assert pairs_in(export("log.db", f"exports/{name}", include_deleted=True)) == pairs(
+            1, 2, 3, 3, 4, 4, 9, 9
+        )
 
 
 def test_a_renamed_folder_is_followed(four):
@@ -109,7 +111,7 @@ def test_files_that_change_while_the_widget_is_open(four):
     widget.submit()
     assert caption(widget) == [9, 4, 8] and "1 missing" in widget.to_html()
     with pytest.warns(UserWarning, match="log's copies"):
-        assert pairs_in(widget.export("out.jsonl")) == pairs(1, 4, 8, 9)
+        assert pairs_in(export("log.db", "out.jsonl", include_deleted=True)) == pairs(1, 4, 8, 9)
 
 
 def test_one_picture_in_two_articles_is_two_tasks_and_a_new_text_is_a_third(four):
@@ -248,9 +250,9 @@ def test_a_run_renews_its_exports_or_says_which_it_could_not(four, tmp_path):
     caption(widget := annotate(), 2)
     study.export_all(run)
     caption(widget)
-    shutil.rmtree("photos")
-    with pytest.warns(UserWarning, match="log's copies.* and 1 more"):
-        assert list(map(pairs_in, study.export_all(run))) == [pairs(1, 2, 3, 4)] * 4
+    Path("photos/b.png").unlink()
+    with pytest.warns(UserWarning, match="left out.*photos/b.png"):
+        assert list(map(pairs_in, study.export_all(run))) == [pairs(1, 3, 4)] * 4
     Path("log.db").unlink()
     with pytest.warns(UserWarning, match="is not up to date") as caught:
         assert study.export_all(run) == []
@@ -310,7 +312,7 @@ def test_every_caption_is_exported_once_beside_its_picture_whatever_happens_to_t
             case "move":
                 root = root.rename(f"photos {step}")
             case "export" if submitted:
-                widgets[name].export(f"exports/{(file := chance.choice(EXPORTS))}s/{file}")
+                export("log.db", f"exports/{(file := chance.choice(EXPORTS))}s/{file}", include_deleted=True)
 
     for name in "ab":
         restart(name)
@@ -318,4 +320,7 @@ def test_every_caption_is_exported_once_beside_its_picture_whatever_happens_to_t
             submit(name, f"end {shown[name]}")
         assert all((name, number_of(file)) in submitted for file in root.rglob("*.png"))
     expected = sorted((number, text) for (_, number), text in submitted.items())
-    assert [pairs_in(widgets["a"].export(f"exports/{file}s/{file}")) for file in EXPORTS] == [expected] * 4
+    present = set(map(number_of, root.rglob("*.png")))
+    for file in EXPORTS:
+        assert pairs_in(export("log.db", path := f"exports/{file}s/{file}", include_deleted=True)) == expected
+        assert pairs_in(widgets["a"].export(path)) == [pair for pair in expected if pair[0] in present]

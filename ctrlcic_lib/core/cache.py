@@ -9,14 +9,16 @@ from typing import Any
 
 from ctrlcic_lib.core import processes
 from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
+from ctrlcic_lib.core.outputs import Output, is_unfinished
 from ctrlcic_lib.core.storage import digest
 
-STAMP = "inputs.sha256"
+STAMP, FORCED = "inputs.sha256", ".forced"
+WRITER = "result"
 FORCE_VARIABLE = "CTRLCIC_FORCE"  # `--force` sets it to a new token, and each result is then made once more.
 
 
 class Cached:
-    """A folder that is whole or absent, and carries the digest of what it was made from.
+    """A folder that is current only when it is whole, and carries the digest of what it was made from.
 
     An input is JSON data or another `Cached`. Of `code`, only what a user wrote counts.
     Unfinished work is kept under `root`.
@@ -28,39 +30,45 @@ class Cached:
 
     @property
     def is_current(self) -> bool:
-        return _read(self.folder / STAMP) == self.key
+        return _read(self.folder / STAMP) == self.key and not is_unfinished(self.folder, WRITER)
 
     @property
     def is_due(self) -> bool:
         """Whether the stage that makes it should do so now."""
         token = os.environ.get(FORCE_VARIABLE)
-        return not self.is_current or (token is not None and _read(self.folder / ".forced") != token)
+        return not self.is_current or (token is not None and _read(self.folder / FORCED) != token)
 
     @contextmanager
     def building(self) -> Iterator[tuple[Path, Path]]:
-        """A draft that replaces the folder if the block ends well, and a folder for checkpoints that outlives a kill.
+        """A draft that replaces the result if the block ends well, and a folder for checkpoints that outlives a kill.
 
         The first process's draft is kept.
         """
         folder, token = self.folder, os.environ.get(FORCE_VARIABLE, "")
         checkpoints = self.root / "checkpoints" / f"{folder.parent.name}-{folder.name}-{self.key[:12]}{token}"
-        draft, old = (
-            folder.with_name(f".{folder.name}.{name}{processes.rank()}") for name in ("draft", "old")
-        )
-        _remove(draft, old)
+        draft = folder.with_name(f".{folder.name}.draft{processes.rank()}")
+        _remove(draft)
         draft.mkdir(parents=True)
         checkpoints.mkdir(parents=True, exist_ok=True)
         yield draft, checkpoints
         processes.wait()
         if processes.rank() == 0:
             if token:
-                (draft / ".forced").write_text(token)
+                (draft / FORCED).write_text(token)
             (draft / STAMP).write_text(self.key)
-            if folder.exists():
-                folder.rename(old)  # Half deleted, it could still hold its stamp.
-            draft.rename(folder)
-        _remove(draft, old, checkpoints)
+            output = Output(folder, WRITER)
+            with output.writing("set aside") as new:
+                self.make_way(output, draft)
+                for path in draft.iterdir():
+                    shutil.move(path, new)
+        _remove(draft, checkpoints)
         processes.wait()
+
+    def make_way(self, output: Output, draft: Path) -> None:
+        """A result from before there were records: its stamps and arrays hold nobody's work."""
+        if not output.written and (self.folder / STAMP).exists():
+            for name in (STAMP, FORCED, *(file.name for file in draft.glob("*.npy"))):
+                output.adopt(name)
 
 
 def _plain(value: Any) -> Any:

@@ -1,15 +1,32 @@
 """Tables of captions: the columns id and caption, and optionally highlights and subject."""
 
-from collections.abc import Iterator
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import regex
-
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import digest, read_versioned
 from ctrlcic_lib.core.text import Span, one_line
 from ctrlcic_lib.data.cells import phrases_in
+
+TABLE, NOTES = "captions.csv", ".captions.json"  # What `ctrlcic caption` writes.
+# Opens the warning of a corrected row that `ctrlcic caption` keeps, though it belongs to no example any more.
+GONE = "No longer in the source"
+
+
+class Figure(NamedTuple):
+    """One picture in one article."""
+
+    source: str  # What the command was given, as a path from the table. Empty if that is not known.
+    title: str
+    text: str  # A hash.
+    image: str  # The path from the table.
+    picture: str  # A hash, or the example's id where it has no picture.
+    source_id: str  # Its id in the source, which can change when a picture of the same name is added.
 
 
 class CaptionRow(NamedTuple):
@@ -18,6 +35,7 @@ class CaptionRow(NamedTuple):
     caption: str
     highlights: Any
     subject: str
+    image: str = ""
 
     def spans(self, example: Example) -> list[Span]:
         try:
@@ -36,7 +54,12 @@ def located(example: Example, highlights: Any) -> list[Span]:
     return next(own, None) or example.locate(filter(None, phrases))
 
 
-def caption_rows(path: Path) -> Iterator[CaptionRow]:
+def caption_rows(path: Path, examples: Sequence[Example] = ()) -> list[CaptionRow]:
+    """With the ids that their pictures have among `examples`."""
+    return _with_ids_of(list(_rows_in(path)), examples, path)
+
+
+def _rows_in(path: Path) -> Iterator[CaptionRow]:
     from ctrlcic_lib.data.columns import plain_name
     from ctrlcic_lib.data.options import Options
     from ctrlcic_lib.data.rows import Skipped
@@ -55,15 +78,63 @@ def caption_rows(path: Path) -> Iterator[CaptionRow]:
         for name in ("id", "caption"):
             if name not in cells:
                 raise InputError(f"{place} has no column {name!r}, only {list(cells)}. Give id and caption.")
+        if cell_text(cells.get("warning")).startswith(GONE):
+            continue
         yield CaptionRow(
             place,
             cell_text(cells["id"]),
             cell_text(cells["caption"]),
             cells.get("highlights"),
             cell_text(cells.get("subject")),
+            cells["image"] if isinstance(cells.get("image"), str) else "",
         )
 
 
+def _with_ids_of(rows: list[CaptionRow], examples: Sequence[Example], path: Path) -> list[CaptionRow]:
+    """Pictures that share a name trade ids as a corpus grows, so a row that names its picture goes by that."""
+    texts_by_picture: dict[str, dict[str, str]] = defaultdict(dict)
+    for example in examples:
+        if isinstance(example.image, str | Path):
+            texts_by_picture[os.path.realpath(example.image)][example.id] = digest([example.context])
+    figures = noted_figures(path.parent) if path.name == TABLE else {}
+
+    candidates = [texts_by_picture.get(os.path.realpath(path.parent / row.image), {}) for row in rows]
+    # Where a picture is in several articles, the text that a row was written for tells which.
+    exact = [
+        [id_ for id_, text in texts.items() if row.id in figures and text == figures[row.id].text]
+        for row, texts in zip(rows, candidates, strict=True)
+    ]
+    claimed = set(chain(*exact))
+    fitting = [
+        ids or [id_ for id_ in texts if id_ not in claimed]
+        for ids, texts in zip(exact, candidates, strict=True)
+    ]
+    settled = {row.id for row, ids in zip(rows, fitting, strict=True) if row.id in ids}
+    new_ids = {}
+    for row, ids in zip(rows, fitting, strict=True):
+        free = [] if row.id in ids else [id_ for id_ in ids if id_ not in settled]
+        if len(free) > 1:
+            raise InputError(
+                f"{row.place}: {row.image} is the picture of each of {free}. Give one as its id."
+            )
+        if free:
+            new_ids[row.id, row.image] = free[0]
+    taken = set(new_ids.values())
+
+    def id_of(row: CaptionRow) -> str:
+        if (row.id, row.image) in new_ids:
+            return new_ids[row.id, row.image]
+        # Its picture is none of the examples', and its id has passed to another.
+        return f"{row.id} ({row.image})" if row.id in taken and row.image else row.id
+
+    return [row._replace(id=id_of(row)) for row in rows]
+
+
+def noted_figures(folder: Path) -> dict[str, Figure]:
+    """What each id of the folder's captions.csv stands for."""
+    noted = read_versioned(folder / NOTES)["figures"] if (folder / NOTES).exists() else {}
+    return {id_: Figure(*figure) for id_, figure in noted.items()}
+
+
 def cell_text(cell: Any) -> str:
-    """Without the apostrophe that keeps a spreadsheet from taking text for a formula."""
-    return regex.sub(r"^'(?=[-=+@＝＋－＠])", "", one_line("" if cell is None else str(cell)))
+    return one_line("" if cell is None else str(cell))

@@ -19,6 +19,19 @@ _NUMPY_PIECE = re.compile(
     r"|(?:array|list|np\.\w+)(?=\()|,\s*dtype=[^)]*"
 )
 
+# What a spreadsheet would run, after any apostrophes: those get one more, so that reading can undo the guard.
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@＝＋－＠])")
+
+
+def guarded(text: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would take it for a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguarded(cell: Any) -> Any:
+    is_guarded = isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell)
+    return cell[1:] if is_guarded else cell
+
 
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):

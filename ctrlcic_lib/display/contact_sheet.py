@@ -1,22 +1,43 @@
 """Many pictures with their captions on one page, those that need a look first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.display.markup import Html, render
 from ctrlcic_lib.models.base import DOUBTFUL
 
+THUMBNAIL_PIXELS = 320
 Row = Mapping[str, Any]
 
 
-def contact_sheet(name: str, captioned: Sequence[tuple[Example, Row]], skipped: Sequence[Row]) -> Html:
-    cards: dict[str, dict[str, Any]] = {}
-    for example, row in captioned:
-        card = cards.setdefault(example.id, {"example": example, "rows": [], **row})
-        card["rows"].append(row)
-    for card in cards.values():
-        card["certainty"] = 1 if card["probability"] is None else card["probability"]
-        card["doubtful"] = card["certainty"] < DOUBTFUL
-    ordered = sorted(cards.values(), key=lambda card: card["certainty"])
-    return render("contact_sheet.html", name=name, cards=ordered, skipped=skipped)
+@dataclass
+class Card:
+    id: str
+    title: str
+    thumbnail: str | None  # A file beside the page. A browser loads only those that come into view.
+    rows: list[Row]
+
+    @property
+    def certainty(self) -> float:
+        """That of its least certain guess at the subject, or 1 where nothing was guessed."""
+        guesses = (row["probability"] for row in self.rows)
+        return min((guess for guess in guesses if isinstance(guess, float)), default=1.0)
+
+    @property
+    def doubtful(self) -> bool:
+        return self.certainty < DOUBTFUL
+
+
+def contact_sheet(name: str, cards: Sequence[Card], skipped: Sequence[Row]) -> Html:
+    ordered = sorted(cards, key=lambda card: card.certainty)
+    return render("contact_sheet.html", name=name, cards=ordered, skipped=skipped, doubtful_below=DOUBTFUL)
+
+
+def save_thumbnail(picture: Path, file: Path) -> None:
+    small = load_image(picture)
+    small.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+    file.parent.mkdir(exist_ok=True)
+    small.save(file, "JPEG", quality=82)

@@ -41,6 +41,9 @@ class Method:
         """What else changes them."""
         raise NotImplementedError
 
+    def check_trainable(self) -> None:
+        """Raise an InputError if training would not do what the method's author expects."""
+
     def trained_first(self) -> "tuple[str, Method] | None":
         """A model that this one is built on, and its name."""
         return None

@@ -5,7 +5,9 @@ from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
+from ctrlcic_lib.core.cache import WRITER
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.outputs import is_unfinished
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -62,6 +64,8 @@ class ModelSpec:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        if is_unfinished(folder, WRITER):
+            raise InputError(f"Training was stopped while it saved {folder}. Run it again to finish that.")
         try:
             return cls(**read_versioned(folder / "model.json"))
         except TypeError as error:

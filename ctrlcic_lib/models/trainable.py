@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from ctrlcic_lib.core.errors import InputError
 
@@ -26,7 +26,8 @@ class Trainable(torch.nn.Module):
         return result._replace(missing_keys=sorted(set(self.state_dict()) - set(state_dict)))
 
     def save_weights(self, path: Path) -> None:
-        save_file({name: value.cpu().contiguous() for name, value in self.state_dict().items()}, path)
+        # safetensors' own save_file lets only the owner read, whatever the umask.
+        path.write_bytes(save({name: value.cpu().contiguous() for name, value in self.state_dict().items()}))
 
     def load_weights(self, path: Path, leave: tuple[str, ...] = ()) -> None:
         """Weights whose names open with one of `leave` stay as they are."""

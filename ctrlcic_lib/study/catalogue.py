@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.image_hashes import ImageHashes
+from ctrlcic_lib.study.earlier_exports import coco_folder_of
 from ctrlcic_lib.study.identity import Identity, file_content, holds, identities, match
 from ctrlcic_lib.study.store import Entry, Row, StudyLog
 
@@ -21,12 +22,21 @@ def listed(what: str, paths: Sequence[str]) -> list[str]:
     return [f"{what}: {', '.join(names)}{rest}."] if paths else []
 
 
+def _is_exported_copy(path: str, original: str) -> bool:
+    """In an export among the photos. One that lies apart from them may be annotated as a folder of its own."""
+    folder = coco_folder_of(Path(path))
+    return folder is not None and (
+        Path(original).is_relative_to(folder) or folder.is_relative_to(Path(original).parent)
+    )
+
+
 class Catalogue:
     def __init__(self, log: StudyLog, examples: Sequence[Example], answers: Callable[[], list[Row]]) -> None:
         """`answers` reads the log's captions or its ratings: a change is noted only if it touches those."""
         self.log, self.examples, self._answers = log, examples, answers
         self.identities = identities(examples)
         self.missing: set[int] = set()  # The positions whose file has gone since the list was made.
+        self._leftovers: set[int] = set()  # Those that are only an export's copy of a deleted photo.
         self._entries: dict[str, Entry] = {}
         self._ids: dict[Identity, str] = {}
         self._seen: tuple[str, bytes] | None = None
@@ -76,7 +86,7 @@ class Catalogue:
 
     @property
     def notes(self) -> list[str]:
-        gone = [str(self.examples[position].image) for position in sorted(self.missing)]
+        gone = [str(self.examples[position].image) for position in sorted(self.missing - self._leftovers)]
         return self._changes + listed(
             "Gone since this widget opened (run its cell again to find any that moved)", gone
         )
@@ -96,6 +106,13 @@ class Catalogue:
             away = [
                 id_ for id_, old in logged.items() if old.path and not holds(old.path, old.picture, hashes)
             ]
+        leftovers = {
+            here.pop(id_)
+            for id_ in away
+            if id_ in here and _is_exported_copy(here[id_].path, logged[id_].path)
+        }
+        self._leftovers = {row for row, identity in enumerate(self.identities) if identity in leftovers}
+        self.missing |= self._leftovers
         moved = [id_ for id_ in away if id_ in here]
         if os.access(self.log.path, os.W_OK):
             for id_ in moved:

@@ -3,21 +3,27 @@
 import json
 import tempfile
 import warnings
+from collections import defaultdict
 from itertools import count
 from pathlib import Path
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.outputs import copies_in, finish
 from ctrlcic_lib.data.corpus import Corpus, read_corpus
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
 from ctrlcic_lib.data.rows import Skipped, Unread
+from ctrlcic_lib.study.earlier_exports import coco_folder_of
 from ctrlcic_lib.study.identity import identities
 
 
 def read_for_annotation(source: str | Path) -> Corpus:
     """As `read_corpus`, which of a folder takes only the pictures that a table in it names."""
     folder = Path(source).expanduser()
-    if source in ("sample", "sample-zh") or not folder.is_dir() or not (pictures := _read(folder, "images")):
+    if source in ("sample", "sample-zh") or not folder.is_dir():
+        return read_corpus(source)
+    finish(folder, below=True)  # Half an export cannot be read.
+    if not (pictures := _read(folder, "images")):
         return read_corpus(source)
     tables = [table] if (table := _read(folder)) and table.fingerprint != pictures.fingerprint else []
     if not any(
@@ -36,7 +42,28 @@ def read_for_annotation(source: str | Path) -> Corpus:
     if unread:
         warnings.warn(f"Skipped {len(unread):,}. The first is {unread[0]}", stacklevel=2)
     records = [example for table in own for example in table if not _is_exported(example)]
-    return _corpus(_each_once(records, list(pictures), exported), unread)
+    examples = _each_once(records, _without_copies(list(pictures), folder), exported)
+    if not examples:
+        raise InputError(
+            f"{folder} holds only an export's copies of photos that were deleted. Add some photos."
+        )
+    return _corpus(examples, unread)
+
+
+def _without_copies(pictures: list[Example], folder: Path) -> list[Example]:
+    """An export's copy of one of this folder's photos is never offered, so deleting the photo is enough."""
+    copies = {
+        copy for copy, original in copies_in(folder).items() if original.is_relative_to(folder.resolve())
+    }
+    twins = defaultdict(list)
+    for example, identity in zip(pictures, identities(pictures), strict=True):
+        if Path(identity.path) not in copies:
+            twins[identity.picture].append((example, Path(identity.path)))
+    # An export from before there were records is known only by what its COCO file names.
+    return [
+        group[0][0] if len(group) == 1 else min(group, key=lambda twin: bool(coco_folder_of(twin[1])))[0]
+        for group in twins.values()
+    ]
 
 
 def _read(source: Path, format: str | None = None) -> Corpus | None:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.storage import digest
+from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data.export import relative_image
 from ctrlcic_lib.data.image_hashes import ImageHashes, unpack_image
 from ctrlcic_lib.data.image_paths import moved
@@ -40,6 +41,10 @@ class Entry(NamedTuple):
 
 def tick_of(time: float) -> int:
     return math.ceil(time / TICK_SECONDS)
+
+
+def caption_hash(caption: str) -> str:
+    return digest([one_line(caption).lstrip("' ")])  # A CSV cell that would be a formula gets an apostrophe.
 
 
 class StudyLog:
@@ -172,6 +177,38 @@ class StudyLog:
                 ":reference, :reference_first, :caption_marks, :reference_marks, :time)"
             )
             return int(database.execute(query, values).lastrowid or 0)
+
+    def remove(self, ids: Sequence[str]) -> None:
+        """Erase examples with all the work on them, and each picture that no other example has."""
+        examples = "(SELECT value FROM json_each(:ids))"
+        work = f"(SELECT id FROM work WHERE example IN {examples})"
+        with self.transaction() as database:
+            chosen = {"ids": json.dumps(ids)}
+            captions = database.execute(
+                f"SELECT caption FROM work WHERE caption IS NOT NULL AND id IN {work} "
+                f"UNION SELECT caption FROM replaced WHERE work IN {work}",
+                chosen,
+            ).fetchall()
+            # Hashes alone, by which an earlier export is still known as this log's. No other reader needs the table.
+            database.execute("CREATE TABLE IF NOT EXISTS forgotten (caption_hash TEXT PRIMARY KEY)")
+            hashes = [(caption_hash(caption),) for (caption,) in captions]
+            database.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", hashes)
+            for table in ("states", "selections", "replaced"):
+                database.execute(f"DELETE FROM {table} WHERE work IN {work}", chosen)
+            for table in ("work", "claims", "ratings"):
+                database.execute(f"DELETE FROM {table} WHERE example IN {examples}", chosen)
+            database.execute(f"DELETE FROM examples WHERE id IN {examples}", chosen)
+            database.execute("DELETE FROM pictures WHERE picture NOT IN (SELECT picture FROM examples)")
+        with self._connected() as database:
+            database.execute("VACUUM")  # Deleted rows would stay readable in the file's free pages.
+
+    def caption_hashes(self) -> set[str]:
+        """Of every caption that was ever submitted to this log."""
+        query = "SELECT caption FROM work WHERE caption IS NOT NULL UNION SELECT caption FROM replaced"
+        hashes = {caption_hash(row["caption"]) for row in self.rows(query)}
+        if self.rows("SELECT 1 FROM sqlite_master WHERE name = 'forgotten'"):
+            hashes |= {row["caption_hash"] for row in self.rows("SELECT * FROM forgotten")}
+        return hashes
 
     def submitted(self) -> list[Row]:
         return self.rows("SELECT * FROM work WHERE caption IS NOT NULL ORDER BY id")

@@ -5,10 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
+from ctrlcic_lib.core.outputs import finish
 from ctrlcic_lib.models.method import Method
 from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, released_key, weights_digest
+from ctrlcic_lib.training.model_folder import ModelFolder
 
 if TYPE_CHECKING:
     from ctrlcic_lib.training.preparation import Prepared
@@ -56,18 +57,21 @@ class Plan:
         return (folder.parent == SHIPPED and released_key(folder.name, "start")) or weights_digest(folder)
 
     @cached_property
-    def result(self) -> Cached:
+    def result(self) -> ModelFolder:
         inputs = self.name, self._deciding, *self.method.cache_inputs(self)
-        return Cached(self.folder, *inputs, root=self.data.root, code=self.method)
+        return ModelFolder(self.folder, *inputs, root=self.data.root, code=self.method)
 
     def run(self) -> Path:
         """Finished work is not done again, and interrupted work goes on from its last checkpoint."""
         from ctrlcic_lib.core.pretrained import revision_of
         from ctrlcic_lib.training.loop import Place
 
+        self.method.check_trainable()
+        finish(self.folder)
         if not self.result.is_due:
             print(f"{self.folder.parent.name}/{self.folder.name} is up to date")
             return self.folder
+        self.result.check_free()
         if self.first:
             self.first.run()
         own = {} if is_ours(self.method) else {"controller": fingerprint(self.method)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from ctrlcic_lib.core import processes, registry
 from ctrlcic_lib.core.cache import Cached
@@ -108,8 +108,9 @@ def _compute(result: Cached, total: int, batch: int, label: str, compute: Callab
     """Join what `compute` gives for each batch into one .npy file for each name, holding one part at a time."""
 
     def write(batches: list[range], file: Path) -> None:
-        found = [compute(rows) for rows in batches]
-        save_file({name: np.concatenate([arrays[name] for arrays in found]) for name in found[0]}, file)
+        computed = [compute(rows) for rows in batches]
+        joined = {name: np.concatenate([arrays[name] for arrays in computed]) for name in computed[0]}
+        file.write_bytes(save(joined))
 
     with result.building() as (draft, checkpoints):
         parts = processes.in_parts(checkpoints, total, batch, label, write)

@@ -8,11 +8,14 @@ from typing import Any
 from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.outputs import finish
 from ctrlcic_lib.data.selection import Selection, examples_of
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.loading import load_captioner, model_folder
 from ctrlcic_lib.models.method import Method
+from ctrlcic_lib.models.spec import ModelSpec
 from ctrlcic_lib.training.plan import Plan
+from ctrlcic_lib.training.settings import ControllerSettings
 
 
 def train(
@@ -28,7 +31,8 @@ def train(
     """Train a `Controller`, or a method by name, on the corpus's train split, or on all of it if it has no splits.
 
     scorer: a function of (example, words), a registered name or a T5 model's name.
-    out: the model folder. Features, scores, checkpoints and logs go beside it, into `<out>.work`.
+    out: the model folder. Features, scores, checkpoints and logs go beside it, into `<out>.work`,
+        and a model that it held before into `<out>.earlier`.
     start: a model's name or folder to go on from.
     train_examples: the size of a seeded sample.
     Other keywords are those of docs/parameters.md. The same call again reuses what is finished.
@@ -56,28 +60,42 @@ def train(
         )
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = _checked(Path(out).expanduser().resolve()) if out else Path(scratch, "model")
+        folder = Path(out).expanduser().resolve() if out else Path(scratch, "model")
         work = folder.with_name(f"{folder.name}.work")
         precision = getattr(settings, "frozen_precision", "fp32")
         data, validation = (
             Prepared(selection, work, split, precision) for split, selection in splits.items()
         )
         scorer = getattr(settings, "scorer", None) if scorer is None else scorer
-        earlier = None if start is None else model_folder(start)
+        finish(folder)  # It may be `start` too.
+        earlier = None if start is None else _checked_start(start, name, chosen, settings)
         Plan(name, chosen, settings, data, folder, scorer, earlier, validation, exact_steps=True).run()
         return load_captioner(
             folder, device=settings.device, controller=None if isinstance(method, str) else chosen
         )
 
 
-def _checked(folder: Path) -> Path:
-    """Training replaces the whole folder, so it may hold nothing but an earlier model."""
-    ours = ("model.json", "vocabulary.json", "inputs.sha256")
-    if folder.is_file():
-        raise InputError(f"out is {folder}, which is a file. Give a new folder.")
-    for file in folder.glob("[!.]*"):
-        if not (folder / "model.json").exists() or (file.name not in ours and file.suffix != ".safetensors"):
+def _checked_start(start: str | Path, name: str, method: Method, settings: Any) -> Path:
+    """The folder of a model whose weights `method` can go on from."""
+    folder = model_folder(start)
+    spec, known = ModelSpec.load(folder), registry.names("method", "completer")
+    if spec.training.get("controller"):
+        family: Any = ControllerSettings
+    elif spec.method in known:
+        family = registry.resolve(spec.method, "method", "completer").value.settings_class
+    else:
+        family = None
+    if family is not method.settings_class:
+        raise InputError(
+            f"start is {start}, a {spec.method} model, which is of another family than {name}. "
+            "Give a model of the same family, or leave start out."
+        )
+    if not spec.backbone:  # A completer has none.
+        return folder
+    for setting, earlier in ((method.backbone_setting, spec.backbone), ("lora_rank", spec.lora_rank)):
+        if getattr(settings, setting) != earlier:
             raise InputError(
-                f"{folder} holds {file.name}, which training would delete. Give a new folder as out."
+                f"start is {start}, which was trained with another {setting}: {earlier!r}, and not "
+                f"{getattr(settings, setting)!r}. Give {setting}={earlier!r}, or leave start out."
             )
     return folder

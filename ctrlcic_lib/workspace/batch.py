@@ -1,11 +1,14 @@
 """`ctrlcic caption`: every picture of a source, into captions.csv and a contact sheet."""
 
 import json
+import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -13,84 +16,74 @@ from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.bars import bar
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.storage import digest, write_text
-from ctrlcic_lib.data.caption_files import cell_text
+from ctrlcic_lib.core.outputs import Output, file_digest, finish
+from ctrlcic_lib.core.storage import digest
+from ctrlcic_lib.data.caption_files import GONE, NOTES, TABLE, Figure, cell_text, located
 from ctrlcic_lib.data.columns import plain_name
-from ctrlcic_lib.data.corpus import read_corpus
-from ctrlcic_lib.data.export import relative_image, write_csv
+from ctrlcic_lib.data.corpus import Corpus, read_corpus
+from ctrlcic_lib.data.export import relative_image
 from ctrlcic_lib.data.images import image_bytes
-from ctrlcic_lib.display.contact_sheet import contact_sheet
+from ctrlcic_lib.display.contact_sheet import Card, contact_sheet, save_thumbnail
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.loading import load_captioner, model_folder
 from ctrlcic_lib.models.spec import weights_digest
+from ctrlcic_lib.workspace.caption_table import COLUMNS, CaptionTable, Cells, Row
 
-JOURNAL = (
-    ".captions.jsonl"  # A line for each finished example, by the digest of all that its captions depend on.
-)
-Row = dict[str, Any]
+# A line for each finished example, by the digest of all that its captions depend on.
+JOURNAL = ".captions.jsonl"
+SHEET = "index.html"
+Skip = dict[str, str]
 
 
 def caption_all(
     source: str, out: Path, model: str, max_words: int | None, device: str
-) -> tuple[list[Row], list[Row]]:
-    """The captions, and what was skipped. The same call again goes on where it stopped."""
+) -> tuple[list[Cells], list[Skip]]:
+    """The table's rows, and what was skipped. The same call again goes on where it stopped, and keeps every edit."""
     _check_folder(Path(source), out)
-    is_name = model != "ready" and model.partition(":")[0] in registry.names("system")
-    settings = [model if is_name else weights_digest(model_folder(model)), max_words]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Skipped")  # They are listed at the end.
         warnings.filterwarnings("ignore", ".* gives no captions")  # A batch needs none.
         corpus = read_corpus(source)
-    skipped = [{"where": f"{one.file}, line {one.line}", "reason": one.reason} for one in corpus.skipped]
-    load = cache(lambda: _checked(load_captioner(model, device=device), max_words))
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(
-            f"Another command is writing to {out}. Wait for it, or choose another folder."
-        ) from None
-    done, captioned = dict(_finished(out / JOURNAL)), list[tuple[Example, Row]]()
-    with lock, (out / JOURNAL).open("a", encoding="utf-8") as journal:
-        for example in bar(corpus, "Captioning"):
-            subject = next(
-                (cell_text(cell) for name, cell in example.extra.items() if plain_name(name) == "subject"), ""
-            )
-            key = digest(
-                [settings, example.context, example.highlight_sets, subject, image_bytes(example.image)]
-            )
-            if key not in done:
-                captioner = load()
-                try:
-                    done[key] = _rows(captioner, example, subject or None, max_words)
-                except InputError as error:
-                    if "Cannot load the model" in str(error):  # No fault of this picture's.
-                        raise
-                    skipped.append({"where": str(example.image or example.id), "reason": str(error)})
-                    continue
-                print("\n" + json.dumps([key, done[key]]), end="", file=journal, flush=True)
-            place = {"id": example.id, "image": relative_image(example.image, out.resolve())}
-            captioned += [(example, place | row) for row in done[key]]
-    write_csv(out / "captions.csv", (row for _, row in captioned))
-    write_text(out / "index.html", contact_sheet(Path(source).name or source, captioned, skipped))
-    return [row for _, row in captioned], skipped
+    unread = [{"where": f"{skip.file}, line {skip.line}", "reason": skip.reason} for skip in corpus.skipped]
+    out = out.resolve()
+    with _locked(out):
+        output = Output(out, "caption")
+        output.give_up_unless_placed(TABLE)
+        finish(out)
+        writer = _Writer(out / JOURNAL, model, max_words, device)
+        figures = [_figure(example, source, out) for example in corpus]
+        while True:
+            table = CaptionTable(out, [cells for rows in writer.finished.values() for cells in rows])
+            failed = _update(table, corpus, figures, writer)
+            if file_digest(out / TABLE) == table.digest:  # Otherwise someone has saved the table meanwhile.
+                break
+        with output.writing("set aside") as draft:
+            if table.is_fully_read:
+                output.adopt(TABLE, table.digest)
+            output.adopt(NOTES)
+            table.draft(draft)
+            _draft_sheet(table, Path(source).name or source, unread + failed, output, draft)
+    return [row.cells for row in table.rows], unread + failed
 
 
-def _rows(captioner: Captioner, example: Example, subject: str | None, max_words: int | None) -> list[Row]:
+def _cells(captioner: Captioner, example: Example, subject: str | None, max_words: int | None) -> list[Cells]:
+    """What the model fills in: a row for each of the example's sets of highlights."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         scene, sets = captioner.prepare(example), example.highlight_sets or [[]]
         captions = scene.captions(sets, subject=subject, max_words=max_words)
     guesses = scene.subjects(k=20) if captioner.takes_subject and not subject else []
-    notes = dict.fromkeys(str(one.message) for one in caught if issubclass(one.category, UserWarning))
+    notes = dict.fromkeys(str(note.message) for note in caught if issubclass(note.category, UserWarning))
     rows = []
     for spans, caption in zip(sets, captions, strict=True):
-        used = next((guess for guess in guesses if caption.startswith(guess[0])), (subject, None))
+        used, probability = next(
+            (guess for guess in guesses if caption.startswith(guess[0])), (subject, None)
+        )
         rows.append(
             {
                 "highlights": "|".join(example.phrases(spans)),
-                "subject": used[0],
-                "probability": used[1] and round(used[1], 3),
+                "subject": used,
+                "probability": probability and round(probability, 3),
                 "caption": caption,
                 "warning": " ".join(notes),
             }
@@ -98,10 +91,156 @@ def _rows(captioner: Captioner, example: Example, subject: str | None, max_words
     return rows
 
 
-def _checked(captioner: Captioner, max_words: int | None) -> Captioner:
-    if max_words is not None and not captioner.takes_subject:
-        raise InputError(f"{captioner.name} takes no --max-words. Leave it out, or use the ready model.")
-    return captioner
+class _ModelFailure(InputError):
+    """No fault of one picture's, so it stops the command."""
+
+
+class _Writer:
+    """The model, behind a journal of what it has written. It is loaded only if something is left to write."""
+
+    def __init__(self, journal: Path, model: str, max_words: int | None, device: str) -> None:
+        self._journal, self._model, self._max_words, self._device = journal, model, max_words, device
+        self._settings: list[object] = [model, max_words]
+        if model == "ready" or model.partition(":")[0] not in registry.names("system"):
+            folder = model_folder(model)
+            self._settings = [weights_digest(folder), file_digest(folder / "model.json"), max_words]
+        self.finished: dict[str, list[Cells]] = {}
+        journal.touch()
+        for line in journal.read_bytes().splitlines():
+            with suppress(ValueError):  # A line that a kill cut short.
+                key, rows = json.loads(line)
+                self.finished[key] = rows
+
+    def write(self, example: Example, subject: str) -> list[Cells]:
+        # The system named "reference" reads the example's captions.
+        texts = [example.context, example.captions, example.highlight_sets, subject]
+        key = digest([self._settings, *texts, image_bytes(example.image)])
+        if key in self.finished:
+            return self.finished[key]
+        rows = _cells(self._captioner, example, subject or None, self._max_words)
+        if all(cells["caption"].strip() for cells in rows):  # A blank one is asked for again next time.
+            self.finished[key] = rows
+            with self._journal.open("a", encoding="utf-8") as journal:
+                journal.write("\n" + json.dumps([key, rows]))
+        return rows
+
+    @cached_property
+    def _captioner(self) -> Captioner:
+        try:
+            captioner = load_captioner(self._model, device=self._device)
+        except InputError as error:
+            raise _ModelFailure(str(error)) from error
+        if self._max_words is not None and not captioner.takes_subject:
+            raise _ModelFailure(
+                f"{captioner.name} takes no --max-words. Leave it out, or use the ready model."
+            )
+        return captioner
+
+
+def _update(table: CaptionTable, corpus: Corpus, figures: list[Figure], writer: _Writer) -> list[Skip]:
+    """Bring the source's rows up to date, and return the failures. Rows of other sources stay as they are."""
+    ids, failed = table.ids_of(figures), list[Skip]()
+    earlier = defaultdict(list)
+    for row in table.rows:
+        earlier[row.figure_id].append(row)
+    current, has_succeeded = list[Row](), False
+    for example, id_ in zip(bar(corpus, "Captioning"), ids, strict=True):
+        for row in _rows_for(example, id_, earlier[id_]):
+            row.fill({"id": id_, "image": table.figures[id_].image})
+            try:
+                row.fill(_written_for(row, example, writer))
+                has_succeeded = True
+            except InputError as error:
+                if isinstance(error, _ModelFailure) or "Cannot load the model" in str(error):
+                    raise
+                failed.append({"where": str(example.image or example.id), "reason": str(error)})
+                if row not in earlier[id_]:
+                    continue
+                row.fill({"warning": f"Not captioned again. {error}"})
+            current.append(row)
+    if not has_succeeded:
+        raise InputError(f"Nothing could be captioned. {failed[0]['where']}: {failed[0]['reason']}")
+    table.rows = _merged(table, current, set(ids), figures[0].source)
+    return failed
+
+
+def _rows_for(example: Example, id_: str, earlier: list[Row]) -> list[Row]:
+    """A row for each set of highlights that the source asks for, and any other row that the user has worked on."""
+    rows, others = [], list(earlier)
+    for spans in example.highlight_sets or [[]]:
+        asked = "|".join(example.phrases(spans))
+        if row := next((row for row in others if row.asked == asked), None):
+            others.remove(row)
+        rows.append(row or Row(dict.fromkeys(COLUMNS) | {"highlights": asked}, id_, asked))
+    return rows + [row for row in others if row.is_users]
+
+
+def _written_for(row: Row, example: Example, writer: _Writer) -> Cells:
+    if "caption" in row.edited:  # What the model said of its own caption does not hold for this one.
+        kept = ["id", "image", "highlights", "subject"]
+        if "subject" not in row.edited:
+            kept.append("probability")
+        return {name: None for name in COLUMNS if name not in kept}
+    given = [cell for name, cell in example.extra.items() if plain_name(name) == "subject"]
+    subject = cell_text(row.cells["subject"] if "subject" in row.edited else next(iter(given), None))
+    asked = ["|".join(example.phrases(spans)) for spans in example.highlight_sets or [[]]]
+    if row.asked in asked and not {"highlights", "subject"} & set(row.edited):
+        return writer.write(example, subject)[asked.index(row.asked)]  # Written together, they come sooner.
+    spans = located(example, row.cells["highlights"])
+    return writer.write(replace(example, highlight_sets=[spans] if spans else []), subject)[0]
+
+
+def _merged(table: CaptionTable, current: list[Row], present: set[str], source: str) -> list[Row]:
+    """In the table's order, with new rows last. A row whose figure is gone stays only if the user worked on it."""
+    rows, wanted = [], set(current)
+    for row in table.rows:
+        figure = table.figures.get(row.figure_id or "")
+        is_gone = figure is not None and figure.source == source and row.figure_id not in present
+        if figure and is_gone and row.is_users:
+            # Another picture may have taken the file's name.
+            is_there = file_digest(table.folder / figure.image) == figure.picture
+            row.fill({"image": figure.image if is_there else None, "warning": f"{GONE}: {figure.image}"})
+            rows.append(row)
+        elif row in wanted or not (is_gone or row.figure_id in present):
+            rows.append(row)
+    return list(dict.fromkeys(rows + current))
+
+
+def _draft_sheet(table: CaptionTable, name: str, skipped: list[Skip], output: Output, draft: Path) -> None:
+    cards: dict[str, Card] = {}
+    for row in table.rows:
+        if row.figure_id is None:
+            continue
+        if row.figure_id not in cards:
+            figure = table.figures[row.figure_id]
+            cards[row.figure_id] = Card(row.figure_id, figure.title, _thumbnail(figure, output, draft), [])
+        cards[row.figure_id].rows.append(dict.fromkeys(COLUMNS) | row.cells)
+    (draft / SHEET).write_text(contact_sheet(name, list(cards.values()), skipped), encoding="utf-8")
+
+
+def _thumbnail(figure: Figure, output: Output, draft: Path) -> str | None:
+    """None once the picture is gone, so that no copy of it stays."""
+    picture, name = output.folder / figure.image, f"thumbnails/{figure.picture[:24]}.jpg"
+    if file_digest(picture) != figure.picture:
+        return None
+    if output.is_unchanged(name):
+        output.reuse(name)
+    else:
+        save_thumbnail(picture, draft / name)
+    return name
+
+
+def _figure(example: Example, source: str, out: Path) -> Figure:
+    image = relative_image(example.image, out) or ""
+    place = Path(source).expanduser().resolve()
+    return Figure(
+        Path(os.path.relpath(place, out) if place.drive == out.drive else place).as_posix(),
+        example.page_title,
+        digest([example.context]),
+        image,
+        file_digest(out / image) or example.id,
+        example.id,
+    )
 
 
 def _check_folder(source: Path, out: Path) -> None:
@@ -109,14 +248,20 @@ def _check_folder(source: Path, out: Path) -> None:
         raise InputError(
             f"--out lies inside {source}, so its files would be read as captions next time. Choose a folder outside it."
         )
-    for file in (out / "captions.csv", out / "index.html"):
-        if file.exists() and (not (out / JOURNAL).exists() or file.resolve() == source.resolve()):
+    is_ours = (out / JOURNAL).exists() or (out / NOTES).exists()
+    for file in (out / TABLE, out / SHEET):
+        if file.exists() and (not is_ours or file.resolve() == source.resolve()):
             raise InputError(f"{file} would be overwritten. Choose another folder as --out.")
 
 
-def _finished(journal: Path) -> Iterator[list[Any]]:
-    for line in journal.read_bytes().splitlines() if journal.exists() else ():
-        try:
-            yield json.loads(line)
-        except ValueError:  # A line that a kill cut short.
-            continue
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(
+            f"Another command is writing to {out}. Wait for it, or choose another folder."
+        ) from None
+    with lock:
+        yield

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.outputs import output_file
 from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.plugins import load_plugins
@@ -124,17 +125,15 @@ def _caption(options: argparse.Namespace) -> None:
     from ctrlcic_lib.workspace.batch import caption_all
 
     rows, skipped = caption_all(options.source, options.out, options.model, options.max_words, options.device)
-    for one in skipped:
-        print(f"Skipped {one['where']}: {one['reason']}", file=sys.stderr)
-    for warning, count in Counter(row["warning"] for row in rows if row["warning"]).items():
+    for record in skipped:
+        print(f"Skipped {record['where']}: {record['reason']}", file=sys.stderr)
+    for warning, count in Counter(row["warning"] for row in rows if row.get("warning")).items():
         print(f"Warning, for {count} of the captions: {warning}", file=sys.stderr)
-    if not rows:
-        raise InputError("Nothing could be captioned.")
     print(f"Wrote {len(rows)} captions to {options.out / 'captions.csv'}. See {options.out / 'index.html'}")
 
 
 def _score(options: argparse.Namespace) -> None:
-    from ctrlcic_lib.data.export import write_csv
+    from ctrlcic_lib.data.export import draft_csv
     from ctrlcic_lib.workspace.comparison import score_files
 
     if options.out and options.out.resolve() in [
@@ -143,17 +142,16 @@ def _score(options: argparse.Namespace) -> None:
         raise InputError(f"--out is {options.out}, which is being scored. Give a new file.")
     load_plugins(path.absolute() for path in options.plugins)
     results = score_files(options.captions, options.corpus, options.metrics)
-    if options.out:
-        write_csv(
-            options.out, results.rows.astype(object).where(results.rows.notna(), None).to_dict("records")
-        )
     if options.latex:
         print(results.to_latex())
-        return
-    first, *others = results.table.index
-    print(f"{results.rows['id'].nunique()} examples\n{results}")
-    for other in others:
-        _print_comparison(f"{first}, less {other}", results.compare(first, other))
+    else:
+        first, *others = results.table.index
+        print(f"{results.rows['id'].nunique()} examples\n{results}")
+        for other in others:
+            _print_comparison(f"{first}, less {other}", results.compare(first, other))
+    if options.out:
+        with output_file(options.out, "score", "refuse") as draft:
+            draft_csv(draft, results.rows.astype(object).where(results.rows.notna(), None).to_dict("records"))
 
 
 def _compare(options: argparse.Namespace) -> None:

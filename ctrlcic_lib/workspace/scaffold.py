@@ -5,7 +5,7 @@ from pathlib import Path
 
 import regex
 
-from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.outputs import Output
 from ctrlcic_lib.models.spec import SHIPPED
 from ctrlcic_lib.workspace.stages import NOTEBOOKS, packaged
 
@@ -51,13 +51,8 @@ def _placed(path: str) -> str:
 
 
 def init_workspace(target: Path) -> None:
-    copies = {target / path: content for path, content in workspace_files().items()}
-    for copy, content in copies.items():
-        if copy.exists() and copy.read_bytes() != content:
-            raise InputError(
-                f"{copy} exists and differs from the packaged one. Move it, or choose another folder."
-            )
-    for copy, content in copies.items():
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content)
+    """Copies that an earlier call made are renewed. One that has been edited stops it, and nothing is written."""
+    with Output(target, "init").writing("refuse") as draft:
+        for path, content in workspace_files().items():
+            (draft / path).parent.mkdir(parents=True, exist_ok=True)
+            (draft / path).write_bytes(content)

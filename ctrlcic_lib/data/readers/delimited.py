@@ -1,11 +1,13 @@
 """CSV and TSV."""
 
+import codecs
 import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.columns import is_known
@@ -21,6 +23,7 @@ from ctrlcic_lib.data.readers.table_rows import (
 from ctrlcic_lib.data.rows import Rows, Skipped, each_file, image_folders
 
 _DELIMITERS = ",;\t|"
+_OUR_OPENING = codecs.BOM_UTF8 + b'"'  # `write_csv` quotes even its header.
 
 
 def claims(path: Path, options: Options) -> bool:
@@ -36,24 +39,40 @@ def is_table(path: Path, options: Options) -> bool:
     return False
 
 
+class Table(NamedTuple):
+    """A file's cells as they stand."""
+
+    above: list[list[str]]  # The rows above the header.
+    header: list[str] | None
+    rows: Iterator[tuple[int, list[str]] | Skipped]  # Each with its line.
+
+
 @each_file
 def read(path: Path, options: Options) -> Rows:
+    above, header, rows = table_in(path, options)
+    yield from rows_above(str(path), above, header or [])
+    with path.open("rb") as file:
+        is_ours = file.read(len(_OUR_OPENING)) == _OUR_OPENING
+    yield from named_rows(str(path), header, rows, image_folders(path, options), is_ours)
+
+
+def table_in(path: Path, options: Options) -> Table:
     file, lines = str(path), numbered_lines(path, options.encoding)
     opening = list(islice(lines, HEADER_SEARCH_ROWS))
     texts = [(line or "")[:20_000] for _, line in opening]
+    above: list[list[str]] = []
     header, first = None, next(filter(str.strip, texts), "")
     if has_header(options):
         position = header_position([re.split(f"[{_DELIMITERS}]", text) for text in texts], options)
         delimiter = _division(texts[position], options)[1]
         *above, header = (_cells(text, delimiter) for text in texts[: position + 1])
-        yield from rows_above(file, above, header)
         opening = opening[position + 1 :]
     else:
         delimiter = (
             "\t" if suffix_of(path) == ".tsv" or (suffix_of(path) == ".txt" and "\t" in first) else ","
         )
     rows = _split_rows(file, chain(opening, lines), delimiter, len(header or first.split(delimiter)))
-    yield from named_rows(file, header, rows, image_folders(path, options))
+    return Table(above, header, rows)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -4,12 +4,16 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.outputs import is_unfinished
 from ctrlcic_lib.core.text import sentence_spans
 from ctrlcic_lib.data import limits
 from ctrlcic_lib.data.files import read_text
 from ctrlcic_lib.data.images import IMAGE_SUFFIXES
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, each_file
+
+TXT_EXPORT = "txt-export"  # The writer of a study's captions into such files.
 
 
 def claims(path: Path, options: Options) -> bool:
@@ -23,6 +27,11 @@ def caption_file(image: Path) -> Path | None:
 
 
 def read(paths: Sequence[Path], options: Options) -> Rows:
+    for folder in {
+        folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)
+    }:
+        if is_unfinished(folder, TXT_EXPORT):
+            raise InputError(f"An export into {folder} was cut short, so captions are missing. Export again.")
     is_said = False
     for row in _pictures(paths, options):
         if not is_said and isinstance(row, Row) and _is_prose(row.cells.get("captions", [])):

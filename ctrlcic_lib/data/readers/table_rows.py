@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ctrlcic_lib.core.errors import InputError
-from ctrlcic_lib.data.cells import is_blank
+from ctrlcic_lib.data.cells import is_blank, unguarded
 from ctrlcic_lib.data.columns import is_known, plain_name
 from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.rows import Row, Rows, Skipped, Unread
@@ -45,8 +45,11 @@ def named_rows(
     header: Sequence[Any] | None,
     rows: Iterable[tuple[int, Sequence[Any]] | Skipped],
     folders: tuple[str, ...],
+    is_ours: bool = False,
 ) -> Rows:
+    """An apostrophe before a formula is dropped only in a table that ctrlcic may have written."""
     names = _column_names(header or [])
+    is_ours = is_ours or {"id", "caption"} <= set(names)  # A spreadsheet may have saved it since.
     for row in rows:
         if isinstance(row, Skipped):
             yield row
@@ -54,6 +57,8 @@ def named_rows(
         line, cells = row
         if all(map(is_blank, cells)) or cells == header:
             continue
+        if is_ours:
+            cells = [unguarded(cell) for cell in cells]
         if header is None:
             yield Row(file, line, {str(position): cell for position, cell in enumerate(cells)}, folders)
         elif not all(map(is_blank, cells[len(names) :])):

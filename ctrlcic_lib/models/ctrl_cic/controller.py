@@ -95,6 +95,11 @@ class Controller(Method):
             )
         return result
 
+    def check_trainable(self) -> None:
+        from ctrlcic_lib.models.ctrl_cic.own_weights import refuse_held_weights
+
+        refuse_held_weights(self)
+
     def weights_depend_on(self) -> tuple[str, ...]:
         return (
             *CAPTIONER,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from ctrlcic_lib.core.storage import digest, replacing
@@ -26,7 +26,7 @@ def cached_states(folder: Path, encode: Encode, tokens: Tensor, mask: Tensor) ->
     if new := [row for row, file in enumerate(files) if not file.exists()]:
         for row, states in zip(new, encode(tokens[new], mask[new]), strict=True):
             with replacing(files[row]) as partial:
-                save_file({"states": states[: lengths[row]].half().cpu()}, partial)
+                partial.write_bytes(save({"states": states[: lengths[row]].half().cpu()}))
     rows = [load_file(file)["states"].float() for file in files]
     padded = [torch.nn.functional.pad(row, (0, 0, 0, tokens.shape[1] - len(row))) for row in rows]
     return torch.stack(padded).to(tokens.device)

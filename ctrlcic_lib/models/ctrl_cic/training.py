@@ -11,11 +11,13 @@ import torch
 from transformers import set_seed
 
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.fingerprint import is_ours
 from ctrlcic_lib.core.pretrained import computing_in, pick_device
 from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.ctrl_cic.fusion import CentredProjection, PictureGate
 from ctrlcic_lib.models.ctrl_cic.network import T5Network, WeightPredictor
+from ctrlcic_lib.models.ctrl_cic.own_weights import refuse_used_weights
 from ctrlcic_lib.models.ctrl_cic.recipes import T5Recipes
 from ctrlcic_lib.models.ctrl_cic.state_cache import encoder_key
 from ctrlcic_lib.models.ctrl_cic.text_for_image import StandIns, mean_picture
@@ -33,6 +35,8 @@ def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSp
     earlier = ModelSpec.load(plan.start_folder) if plan.start_folder else None
     settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     network, item = T5Network(spec, controller), partial(recipes.captioner_item, controller)
+    if not is_ours(controller):
+        refuse_used_weights(controller, network.model.config.d_model, pick_device(settings.device))
     if spec.late_fusion and spec.lora_rank and not settings.dropout:
         network.state_cache = (
             plan.data.root / "states" / encoder_key(network.model.get_encoder(), settings.precision)
