@@ -70,6 +70,17 @@ def test_the_paired_test_is_exact_on_few_pictures_and_resamples_by_picture():
     )
 
 
+@pytest.mark.parametrize(("count", "tolerance"), [(9, 1e-12), (40, 0.03)])
+def test_the_paired_test_agrees_with_scipys(count, tolerance):
+    from scipy.stats import permutation_test
+
+    first, second = np.random.default_rng(1).integers(4, size=(2, count)) / 3
+    first[:2] += 1
+    theirs = permutation_test((first - second,), np.mean, permutation_type="samples", rng=0).pvalue
+    ours = statistics.paired(first, second, np.mean)["p"]
+    assert 0.05 < ours < 0.95 and ours == pytest.approx(theirs, abs=tolerance)
+
+
 def test_resampling_in_batches_keeps_memory_flat_and_changes_no_figure(monkeypatch):
     first, second = np.random.default_rng(0).normal(size=(2, 4000))
     monkeypatch.setattr(statistics, "PERMUTATIONS", 200)
@@ -86,7 +97,7 @@ def test_resampling_in_batches_keeps_memory_flat_and_changes_no_figure(monkeypat
     batched, peak = measured()
     monkeypatch.setattr(statistics, "ENTRIES_AT_ONCE", 10**9)
     whole, whole_peak = measured()
-    assert batched == whole and peak < 20e6 < whole_peak
+    assert batched == whole and peak < 5e6 < whole_peak
 
 
 def test_a_metric_that_applies_to_no_caption_is_missing_and_not_zero():

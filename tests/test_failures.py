@@ -10,12 +10,14 @@ from chat_server import chat_server, completion, data_of, obliging
 import ctrlcic_lib as cc
 from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.data.export import write_corpus, write_csv
+from ctrlcic_lib.evaluation.completers import _caption_scores
 from ctrlcic_lib.evaluation.tables import table
 from ctrlcic_lib.workspace import evaluation, judging, remote, study, sweep
 from ctrlcic_lib.workspace.cli import main
 from ctrlcic_lib.workspace.comparison import compare_runs
 from ctrlcic_lib.workspace.config import check_params
 from ctrlcic_lib.workspace.driver import run_stages
+from ctrlcic_lib.workspace.report import write_part
 from ctrlcic_lib.workspace.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:Of .* replies from")
@@ -233,3 +235,22 @@ def test_test_cases_come_from_the_test_seed_and_a_stored_run_keeps_its_own(tmp_p
     write_versioned(tmp_path / "stored/manifest.json", {"seed": 7})  # From before there was a test seed.
     assert cases("stored", seed=7) == cases("stored", seed=8) == cases("stored") == other
     assert cases("stored", test_seed=0) == first
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["notebooks/04_evaluation.ipynb", "lessons/04_evaluation.html", "predictions.jsonl", "report.html"],
+)
+def test_running_again_keeps_what_a_user_changed_in_the_run_folder(stage, name):
+    write_part(run := stage(), "04_evaluation", "Scores", {})
+    edited = (run.folder / name).read_bytes().rstrip() + b" \t \n"
+    (run.folder / name).write_bytes(edited)
+    with pytest.warns(UserWarning, match="changes of yours"):
+        assert stage(sets_per_example=1)
+    assert [file.read_bytes() for file in run.folder.rglob("*.earlier-*")] == [edited]
+
+
+def test_a_completers_blank_caption_is_counted_and_not_scored():
+    scores = _caption_scores(["", "Reeds around Lake Elm", "A <unk>"], EXAMPLES)
+    assert (scores["failed"]["value"], scores["oov"]["value"], scores["rouge_l"]["n"]) == (1, 50, 2)
+    assert _caption_scores([""] * 3, EXAMPLES)["failed"]["value"] == 3

@@ -175,7 +175,7 @@ def test_a_judge_that_always_prefers_the_first_caption_gives_a_tie_and_no_table(
     assert [test["value"] for test in summary["sanity"].values()] == [50, 50]
     rivals = [judgement | {"system": "cic"} for judgement in judged if judgement["system"] == "ready"]
     page = report(judged + rivals)
-    assert "no better than chance" in page and "Can the judge be trusted?" in page
+    assert page.count("no better than chance") == 2 and "Can the judge be trusted?" in page
     assert "Judged by" not in page and "One system against another" not in page
 
 
@@ -196,9 +196,18 @@ def test_a_judge_that_knows_the_answers_passes(server, client, pairs):
     assert [test["value"] for test in scores.summarise(judged)["sanity"].values()] == [100, 100]
     assert "no better than chance" not in report(judged) and "Table 3. Judged by" in report(judged)
     one_test = [judgement for judgement in judged if judgement["system"] != "sanity_highlight"]
-    assert "Judged by" not in report(one_test)
+    assert "Judged by" not in report(one_test) and "marked 0 pairs" in report(one_test)
     assert {one["replies"][0]["reference_first"] for one in judged[-8:]} == {True, False}
     assert judged == scores.judge_pairs(RemoteJudge(client), scores.sanity_pairs(pairs) + pairs, False, 0)
+
+
+def test_each_test_example_of_the_sample_gives_both_sanity_tests_whatever_its_highlight():
+    examples = cc.read_corpus("sample").split("test")
+    for rank in range(min(len(e.highlight_sets) for e in examples)):
+        tests = scores.sanity_pairs(
+            [Pair("a", e, e.highlight_sets[rank], "", e.captions[0]) for e in examples]
+        )
+        assert [test.system for test in tests] == list(scores.SANITY) * scores.FEWEST_PAIRS
 
 
 def test_the_aggregation_matches_a_worked_example():

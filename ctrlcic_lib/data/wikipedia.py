@@ -11,10 +11,10 @@ from urllib.parse import quote, unquote, urljoin
 
 from lxml import html
 
-from ctrlcic_lib.core.addresses import check_wiki_address
 from ctrlcic_lib.core.bars import in_batches
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.servers import check_wiki_address
 from ctrlcic_lib.core.storage import replacing
 from ctrlcic_lib.core.text import one_line
 from ctrlcic_lib.data import limits

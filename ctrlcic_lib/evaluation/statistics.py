@@ -1,13 +1,14 @@
 """Scores with the number of examples behind them, bootstrap intervals, and the paired test."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 RESAMPLES, PERMUTATIONS = 1000, 9999
-# SciPy would hold every resample at once. It draws the same ones whatever the batch.
+# Resamples are drawn in batches of this many numbers, so memory stays flat. It changes no figure.
 ENTRIES_AT_ONCE = 100_000
 Score = dict[str, Any]  # {"value", "low", "high", "n"}, or {"value": None, "reason"}.
 Statistic = Callable[[np.ndarray], float]
@@ -38,24 +39,39 @@ def estimate(values: Sequence[Any] | np.ndarray, statistic: Statistic = np.mean)
 
 
 def paired(first: np.ndarray, second: np.ndarray, statistic: Statistic) -> dict[str, float]:
-    """The difference between two systems on the same entries. p is two-sided, from swapping them within entries."""
-    from scipy.stats import permutation_test
+    """The difference between two systems on the same entries. p is two-sided, from swapping them within entries.
 
-    found = estimate(
+    Each side has a row for each entry, and `statistic` may depend only on the sums of their columns.
+    """
+    gap = estimate(
         np.stack([first, second], axis=1), lambda both: statistic(both[:, 0]) - statistic(both[:, 1])
     )
-    pool, count, p = np.concatenate([first, second]), len(first), 1.0
-    if count > 1:
-        p = permutation_test(
-            (np.arange(count), np.arange(count, 2 * count)),
-            lambda ours, theirs: statistic(pool[ours.astype(int)]) - statistic(pool[theirs.astype(int)]),
-            permutation_type="samples",
-            n_resamples=PERMUTATIONS,
-            batch=_batch(count),
-            vectorized=False,
-            rng=0,
-        ).pvalue
-    return {"difference": found["value"], "low": found["low"], "high": found["high"], "p": float(p)}
+    p = _permutation_p(first, second, statistic)
+    return {"difference": gap["value"], "low": gap["low"], "high": gap["high"], "p": p}
+
+
+def _permutation_p(first: np.ndarray, second: np.ndarray, statistic: Statistic) -> float:
+    """A swap only moves an entry's gap from one sum to the other. SciPy's general test would gather every row anew."""
+    ours, theirs, gaps = first.sum(axis=0, keepdims=True), second.sum(axis=0, keepdims=True), first - second
+    rounding = 1e-12 * max(abs(statistic(ours)), abs(statistic(theirs)))
+    observed = abs(statistic(ours) - statistic(theirs)) - rounding
+    as_large = [
+        abs(statistic(ours - moved) - statistic(theirs + moved)) >= observed
+        for swaps in _swaps(len(first))
+        for moved in swaps @ gaps
+    ]
+    return float(np.mean(as_large))
+
+
+def _swaps(entries: int) -> Iterator[np.ndarray]:
+    """Batches of [permutation, entry], true where the systems change places. All of them, if they are few enough."""
+    if 2**entries <= PERMUTATIONS:
+        yield np.array(list(product([False, True], repeat=entries)))
+        return
+    yield np.zeros((1, entries), dtype=bool)  # What was observed counts too, so p is never 0.
+    rng, batch = np.random.default_rng(0), _batch(entries)
+    for start in range(0, PERMUTATIONS, batch):
+        yield rng.random((min(batch, PERMUTATIONS - start), entries)) < 0.5
 
 
 def _batch(entries: int) -> int:

@@ -60,7 +60,7 @@ def _checked(name: str, system: Any, examples: Sequence[Example], cases: Cases) 
 
 def filed_predictions(system: str, path: Path, examples: Sequence[Example], cases: Cases) -> list[Prediction]:
     """Rows are scored as they stand. In a file with no highlights at all, a caption stands for each of its cases."""
-    rows, by_id = list(caption_rows(path)), {example.id: example for example in examples}
+    rows, by_id = caption_rows(path, examples), {example.id: example for example in examples}
     strangers, filed = [row for row in rows if row.id not in by_id], {row.id for row in rows}
     if absent := [id_ for id_ in by_id if id_ not in filed]:
         hints = (

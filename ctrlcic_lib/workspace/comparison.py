@@ -24,7 +24,8 @@ VALUES = "metrics.jsonl"
 
 def score_files(files: Sequence[Path], corpus: str, metrics: Sequence[str]) -> Results:
     """On the examples and highlights of the first file, beside the rows that need no model."""
-    by_id, rows = {example.id: example for example in read_corpus(corpus)}, list(caption_rows(files[0]))
+    by_id = {example.id: example for example in read_corpus(corpus)}
+    rows = caption_rows(files[0], list(by_id.values()))
     for row in rows:
         if row.id not in by_id:
             raise InputError(

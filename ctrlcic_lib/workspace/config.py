@@ -7,8 +7,9 @@ import yaml
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ctrlcic_lib.core import registry
-from ctrlcic_lib.core.addresses import check_chat_address, check_wiki_address, without_secrets
+from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.servers import check_chat_address, check_wiki_address
 from ctrlcic_lib.evaluation.metrics import DEFAULT_CLIP
 from ctrlcic_lib.evaluation.systems import check_name
 from ctrlcic_lib.training.settings import (

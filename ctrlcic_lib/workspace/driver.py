@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import sys
 import time
 import uuid
@@ -15,11 +16,11 @@ from nbconvert import HTMLExporter
 
 from ctrlcic_lib.core.cache import FORCE_VARIABLE
 from ctrlcic_lib.core.errors import InputError, did_you_mean
-from ctrlcic_lib.core.storage import write_text
+from ctrlcic_lib.core.outputs import output_file
 from ctrlcic_lib.training.settings import LESS_MEMORY
 from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.report import assemble
-from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
+from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run, publish, withdraw
 from ctrlcic_lib.workspace.sources import check_sources
 from ctrlcic_lib.workspace.stages import Stage, parameter_names, stage_notebooks
 
@@ -68,6 +69,7 @@ def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> N
     print(f"== {notebook.stem}", flush=True)
     stage.begin()
     stage.executed.parent.mkdir(exist_ok=True)
+    withdraw(stage.executed)  # Someone may have opened it, and gone on working in it.
     parameters = {name: values[name] for name in parameter_names(notebook) if name in values}
     os.environ.update(variables := {OWNER_VARIABLE: str(stage.run.folder), **forced})
     try:
@@ -75,10 +77,14 @@ def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> N
     finally:
         for name in variables:
             del os.environ[name]
+        # papermill writes in place, so that a run can be watched. Only now is the file recorded as ours.
+        if stage.executed.exists():
+            with output_file(stage.executed, "run", "set aside") as draft:
+                shutil.copyfile(stage.executed, draft)
     lesson = nbformat.read(stage.executed, 4)
     lesson.metadata.pop("widgets", None)  # With no kernel behind the page, the static views serve better.
     origin = {"metadata": {"name": notebook.stem, "path": str(notebook.parent)}}  # Where its diagrams are.
-    write_text(stage.lesson, HTMLExporter(embed_images=True).from_notebook_node(lesson, origin)[0])
+    publish(stage.lesson, HTMLExporter(embed_images=True).from_notebook_node(lesson, origin)[0])
     stage.finish()
     print(f"== {notebook.stem} took {time.monotonic() - started:.0f} s", flush=True)
     if failures := stage.failures():

@@ -40,7 +40,7 @@ from ctrlcic_lib.workspace.comparison import VALUES
 from ctrlcic_lib.workspace.failures import DESCRIBED, REMOTE, has_scored_blanks, should_ask_again
 from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.remote import client_for, scored_examples
-from ctrlcic_lib.workspace.run import Run, exclusive
+from ctrlcic_lib.workspace.run import Run, exclusive, publish
 from ctrlcic_lib.workspace.training import plans, trained_model
 from ctrlcic_lib.workspace.workers import delegate
 
@@ -84,7 +84,7 @@ def predict_all(run: Run) -> list[Prediction]:
         if is_due and (is_light or not delegate(run, predict_system, system)):
             predict_system(run, system)
     predictions = saved_predictions(run)
-    write_text(run.folder / "predictions.jsonl", json_lines(predictions))
+    publish(run.folder / "predictions.jsonl", json_lines(predictions))
     flat = (
         asdict(p) | {"spans": json.dumps(p.spans), "highlights": " | ".join(p.highlights)}
         for p in predictions

@@ -7,7 +7,7 @@ import pandas as pd
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.data.leaks import find_leaks
 from ctrlcic_lib.display.markup import Html, note
-from ctrlcic_lib.workspace.run import Role, Run
+from ctrlcic_lib.workspace.run import Role, Run, withdraw
 
 _USES: dict[Role, str] = {"train": "trained on", "second": "trained on next", "test": "scored on"}
 
@@ -30,8 +30,8 @@ def skipped(run: Run) -> pd.DataFrame | Html:
     """Records that could not be read. All of them are written to skipped.csv."""
     records = dict.fromkeys(record for role in run.roles for record in run.corpus(role).skipped)
     rows = [record._asdict() for record in records]
-    (run.folder / "skipped.csv").unlink(missing_ok=True)
     if not rows:
+        withdraw(run.folder / "skipped.csv", "table")
         return note("Every record was read.")
     write_csv(run.folder / "skipped.csv", rows)
     return pd.DataFrame(rows)

@@ -2,7 +2,6 @@
 
 import ast
 import os
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -14,7 +13,7 @@ from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.workspace.config import Params, check_params
 from ctrlcic_lib.workspace.paths import locate
-from ctrlcic_lib.workspace.run import OWNER_VARIABLE, Run
+from ctrlcic_lib.workspace.run import OWNER_VARIABLE, RECORDS, Run
 
 OWN_HEADING = "# Parameters."
 INJECTED_HEADING = "# Parameters\n"  # How papermill opens the cell that it adds.
@@ -62,7 +61,8 @@ def start(namespace: Mapping[str, Any]) -> Run:
             print(f"{name} was {earlier[name]!r} in this run and is now {value!r}")
     if OWNER_VARIABLE not in os.environ:
         # Run by hand, a notebook may change any result, and `ctrlcic run` could not tell.
-        shutil.rmtree(run.folder / "stages", ignore_errors=True)
+        for record in run.folder.glob(RECORDS):
+            record.unlink()
     return run
 
 

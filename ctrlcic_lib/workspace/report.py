@@ -13,7 +13,7 @@ from ctrlcic_lib.display import plots
 from ctrlcic_lib.display.markup import Html, note, render
 from ctrlcic_lib.evaluation.tables import TABLES, failures_in, table
 from ctrlcic_lib.models.trivial import TRIVIAL
-from ctrlcic_lib.workspace.run import Run, exclusive
+from ctrlcic_lib.workspace.run import REPORT_PARTS, Run, exclusive, publish, withdraw
 from ctrlcic_lib.workspace.sources import SAMPLES
 
 if TYPE_CHECKING:
@@ -166,15 +166,15 @@ def write_part(
 
 
 def assemble(run: Run) -> Path:
-    path, files = run.folder / "report.html", sorted(run.folder.glob("report/*.html"))
+    path, files = run.folder / "report.html", sorted(run.folder.glob(REPORT_PARTS))
     if files:
         parts, headings = zip(*map(_with_anchors, files), strict=True)
         contents = [(own[0], own[1:]) for own in headings if own]
         manifest = json.dumps(run.manifest, indent=2, ensure_ascii=False)
         page = render("report.html", name=run.folder.name, contents=contents, parts=parts, manifest=manifest)
-        write_text(path, page)
+        publish(path, page)
     else:
-        path.unlink(missing_ok=True)
+        withdraw(path)
     return path
 
 

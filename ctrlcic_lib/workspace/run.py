@@ -16,6 +16,7 @@ from ctrlcic_lib.core import processes
 from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.cache import Cached
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.outputs import Output, output_file, set_aside
 from ctrlcic_lib.core.storage import read_versioned, write_versioned
 from ctrlcic_lib.data.corpus import read_corpus
 from ctrlcic_lib.data.selection import Selection
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 Role = Literal["train", "second", "test", "completer_train", "completer_val", "completer_test", "annotation"]
 Work = TypeVar("Work", bound=Callable[..., Any])
 OWNER_VARIABLE = "CTRLCIC_RUN_FOLDER"  # How `ctrlcic run` tells its kernels that the folder's lock is theirs.
+# Named after notebooks, so that a user's own files in these folders are never taken for them.
+RECORDS, REPORT_PARTS = "stages/[0-9][0-9]_*.json", "report/[0-9][0-9]_*.html"
 _PACKAGES = ("ctrlcic", "torch", "transformers", "peft", "open_clip_torch", "timm", "papermill")
 
 
@@ -174,6 +177,20 @@ class Run:
         with self.writing():
             earlier: dict[str, Any] = {"model_revisions": {}, "data_hash": {}} | self.manifest
             write_versioned(self.folder / "manifest.json", earlier | start)
+
+
+def publish(path: Path, text: str) -> None:
+    """Write a file that people open, and so may change. Their version is kept beside it."""
+    with output_file(path, "run", "set aside") as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def withdraw(path: Path, writer: str = "run") -> None:
+    """Take away a file that is out of date, but keep it under another name if it has been changed."""
+    if Output(path.parent, writer, path.name).is_unchanged(path.name):
+        path.unlink()
+    elif path.exists():
+        set_aside(path)
 
 
 def exclusive(work: Work) -> Work:

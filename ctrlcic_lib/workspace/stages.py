@@ -17,7 +17,7 @@ from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.failures import open_failures
 from ctrlcic_lib.workspace.notebook import assigned_names
 from ctrlcic_lib.workspace.paths import locate, workspace_root
-from ctrlcic_lib.workspace.run import Role, Run
+from ctrlcic_lib.workspace.run import RECORDS, REPORT_PARTS, Role, Run
 
 NOTEBOOKS = "[0-9][0-9]_*.ipynb"
 ON_REQUEST = ("benchmarks", "your_own_method")  # About the machine or the library, and not the run.
@@ -93,7 +93,7 @@ class Stage:
     def begin(self) -> None:
         """What this stage and those after it have said may no longer hold."""
         own = self.notebook.stem
-        for file in (*self.run.folder.glob("stages/*.json"), *self.run.folder.glob("report/*.html")):
+        for file in (*self.run.folder.glob(RECORDS), *self.run.folder.glob(REPORT_PARTS)):
             if file.stem == own or ("01" <= own < file.stem and file.stem[3:] not in ON_REQUEST):
                 file.unlink()
 

@@ -13,13 +13,13 @@ from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.cache import STAMP
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.registry import label_of
-from ctrlcic_lib.core.storage import digest, read_versioned, write_text
+from ctrlcic_lib.core.storage import digest, read_versioned
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.display import plots
 from ctrlcic_lib.display.markup import render, warning
 from ctrlcic_lib.evaluation.tables import score_table
 from ctrlcic_lib.workspace.config import Params, check_params
-from ctrlcic_lib.workspace.run import Run
+from ctrlcic_lib.workspace.run import Run, publish
 
 _CACHES = ("features", "scores", "first_stage", "models", "predictions", "completions")
 _CONTROL = {"recall": "Recall", "bare": "Bare %", "invented": "Invented %", "cider": "CIDEr"}
@@ -116,5 +116,5 @@ def compare(folder: Path, runs: Mapping[str, Run]) -> Path:
     }
     opening = "" if len({run.test_seed for run in runs.values()}) == 1 else warning(_OTHER_CASES)
     part = render("part.html", title="Sweep", opening=opening, sections=sections)
-    write_text(folder / "sweep.html", render("report.html", name=folder.name, parts=[part], manifest=""))
+    publish(folder / "sweep.html", render("report.html", name=folder.name, parts=[part], manifest=""))
     return folder / "sweep.html"

@@ -13,9 +13,11 @@ from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.text import mentions
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, Judge, Pair, coin
 from ctrlcic_lib.evaluation.statistics import Score, estimate, not_computed
+from ctrlcic_lib.highlights.picker import highlight_sets
 
 Judged = dict[str, Any]  # A pair without its example, and "replies": marks or a failure for each order.
 SIGNIFICANCE = 0.05
+FEWEST_PAIRS = math.ceil(-math.log2(SIGNIFICANCE))  # Chance wins all of fewer too often.
 NO_CAPTION = "blank caption"  # The failure of a pair that the judge is not shown.
 # In each sanity test the `caption` is the one that should win, on this criterion.
 SANITY = {"sanity_picture": "IC", "sanity_highlight": "HR"}
@@ -59,11 +61,14 @@ def sanity_pairs(pairs: Sequence[Pair]) -> list[Pair]:
         strangers = [one for one in others if one.example.page_title != example.page_title] or others
         if strangers and strangers[0].reference != pair.reference:
             tests.append(Pair("sanity_picture", example, pair.spans, pair.reference, strangers[0].reference))
-        if missing := [
-            phrase for phrase in example.phrases(pair.spans) if not mentions(pair.reference, phrase)
-        ]:
-            fuller = ", ".join([pair.reference.rstrip(". "), *missing])
-            tests.append(Pair("sanity_highlight", example, pair.spans, fuller, pair.reference))
+        # A reference that names its highlight already cannot gain from it, so another is tried.
+        for spans in (pair.spans, *highlight_sets(example, 1)):
+            if missing := [
+                phrase for phrase in example.phrases(spans) if not mentions(pair.reference, phrase)
+            ]:
+                fuller = ", ".join([pair.reference.rstrip(". "), *missing])
+                tests.append(Pair("sanity_highlight", example, spans, fuller, pair.reference))
+                break
     return tests
 
 

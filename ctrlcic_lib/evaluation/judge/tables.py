@@ -8,6 +8,7 @@ from ctrlcic_lib.core.blank import FAILED
 from ctrlcic_lib.core.registry import label_of
 from ctrlcic_lib.display.markup import Html, note, warning
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA
+from ctrlcic_lib.evaluation.judge.scores import FEWEST_PAIRS
 from ctrlcic_lib.evaluation.tables import Table, format_score, score_table
 
 _SANITY = {
@@ -19,8 +20,8 @@ _SANITY = {
 def judge_report(results: dict[str, Any] | None) -> Html:
     if results is None:
         return note("No judge is set, so there is no table 3. Set `judge`; docs/judge.md says how.")
-    if unmet := [label for test, label in _SANITY.items() if not results["sanity"][test]["passed"]]:
-        return Html(_withheld(results["judge"], unmet) + checks(results)._repr_html_())
+    if unmet := [test for test in _SANITY if not results["sanity"][test]["passed"]]:
+        return Html("".join(_withheld(results, test) for test in unmet) + checks(results)._repr_html_())
     tables = [
         checks(results),
         _judge_table(results),
@@ -29,11 +30,15 @@ def judge_report(results: dict[str, Any] | None) -> Html:
     return Html("".join(table._repr_html_() for table in tables))
 
 
-def _withheld(judge: str, unmet: list[str]) -> Html:
-    tests = " and ".join(f"“{label}”" for label in unmet)
+def _withheld(results: dict[str, Any], test: str) -> Html:
+    judge, label, pairs = results["judge"], _SANITY[test], results["sanity"][test].get("n", 0)
+    if pairs < FEWEST_PAIRS:
+        return warning(
+            f"There is no table 3, since {judge} marked {pairs} pairs of this test, and it takes {FEWEST_PAIRS} to "
+            f"rule out chance: {label}. Judge more examples."
+        )
     return warning(
-        f"There is no table 3, since {judge} did no better than chance on {tests}. Use a stronger judge, or raise "
-        "judge_examples: no judge can pass a test of fewer than five pairs."
+        f"There is no table 3, since {judge} did no better than chance on this test: {label}. Use a stronger judge."
     )
 
 
@@ -56,7 +61,7 @@ def checks(results: dict[str, Any]) -> Table:
         label: [format_score(score, 2), str(score.get("n", 0)), by] for label, (score, by) in rows.items()
     }
     frame = pd.DataFrame.from_dict(cells, "index", columns=["Result", "Pairs", "By chance"])
-    failures = ", ".join(f"{count} {reason}" for reason, count in results["failures"].items()) or "none"
+    failures = ", ".join(f"{reason} ({count})" for reason, count in results["failures"].items()) or "none"
     notes = [
         "Brackets hold 95% bootstrap intervals over pairs.",
         f"Failures, in these tests and the systems' pairs: {failures}. They are left out, and never count as 0.",

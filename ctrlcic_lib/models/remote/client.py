@@ -16,8 +16,9 @@ from urllib.parse import quote
 import regex
 from pydantic import ValidationError
 
-from ctrlcic_lib.core.addresses import check_chat_address, without_secrets
+from ctrlcic_lib.core.addresses import without_secrets
 from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.servers import check_chat_address
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 from ctrlcic_lib.models.remote.messages import Form, Question
 from ctrlcic_lib.workspace.config import check_params
