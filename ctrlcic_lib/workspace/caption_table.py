@@ -28,7 +28,7 @@ COLUMNS = ("id", "image", "highlights", "subject", "probability", "caption", "wa
 Cells = dict[str, Any]
 
 # What two figures must share to be the same one, closest likeness first. The picture counts in each.
-_SAME_ANYWHERE = (("image", "text", "source_id"), ("image", "text"))
+_SAME_ANYWHERE: tuple[tuple[str, ...], ...] = (("image", "text", "source_id"), ("image", "text"))
 _SAME_IN_ONE_SOURCE = (("text",), ("image", "title", "source_id"), ("image", "title"), ("title",), ("image",))
 
 
@@ -141,7 +141,8 @@ class CaptionTable:
         for cells in journalled:
             by_caption[cell_text(cells["caption"])].append(cells)
         guesses = {cell_text(cells["subject"]) for cells in journalled if cells["probability"] is not None}
-        rows, ids = [], dict[tuple[str, str], str]()
+        rows: list[Row] = []
+        ids: dict[tuple[str, str], str] = {}
         for cells in table:
             own_id, image = cells.get("id", ""), cells.get("image", "")
             if (id_ := ids.get((own_id, image))) is None:

@@ -22,9 +22,10 @@ def refuse_held_weights(controller: Any) -> None:
             raise _refusal(f"{type(controller).__name__}.{name} holds")
 
 
-def refuse_used_weights(controller: Any, width: int, device: torch.device) -> None:
+def refuse_used_weights(controller: Any, tokens: int, width: int, device: torch.device) -> None:
     """One trial call finds those that `recalibrate` makes for itself, or takes from outside the controller."""
-    states, highlighted = torch.ones(1, 2, width, device=device), torch.tensor([[True, False]], device=device)
+    states = torch.ones(1, tokens, width, device=device)
+    highlighted = torch.arange(tokens, device=device)[None] % 2 == 0
     offered = {"strength": states[:, :1, 0], "relevance": states[..., 0]}
     with torch.enable_grad(), torch.random.fork_rng(devices=[]):
         if controller.recalibrated(states, highlighted, **offered).requires_grad:

@@ -36,7 +36,8 @@ def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSp
     settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
     network, item = T5Network(spec, controller), partial(recipes.captioner_item, controller)
     if not is_ours(controller):
-        refuse_used_weights(controller, network.model.config.d_model, pick_device(settings.device))
+        width = network.model.config.d_model
+        refuse_used_weights(controller, spec.context_tokens, width, pick_device(settings.device))
     if spec.late_fusion and spec.lora_rank and not settings.dropout:
         network.state_cache = (
             plan.data.root / "states" / encoder_key(network.model.get_encoder(), settings.precision)
