@@ -1,8 +1,10 @@
 """The annotation widget: a completer that steps through a corpus and logs the work."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,13 @@ from ctrlcic_widgets.stepping import Stepper, check_name, steps_html
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.data.corpus import Corpus
+from ctrlcic_lib.data.rows import Unused
 from ctrlcic_lib.models.base import Captioner, Request
 from ctrlcic_lib.study.captioning import Captioning
 from ctrlcic_lib.study.export import export
 from ctrlcic_lib.study.folder import read_for_annotation
-from ctrlcic_lib.study.status import EDITED, SUBMITTED
+from ctrlcic_lib.study.status import EDITED, SUBMITTED, TO_DO
 from ctrlcic_lib.study.store import StudyLog
 
 
@@ -64,11 +68,15 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
         self._captioning = Captioning(self._log, corpus, self._annotator, model, overlap)
         self._catalogue = self._captioning.catalogue
         self._statuses: list[str] = []
+        self._unreadable = _unreadable(corpus)
+        self._left_with = self._too_late = ""
+        self._sent_at: float | None = None  # Of the browser's message that is being handled.
+        self._last_time = 0.0
         super().__init__(Example(), captioner or _Unaided(), k=k)
         self.observe(self._log_selection, "selections")
         self.observe(self._log_state, ("value", "caret"))
-        with self._changing():
-            self._advance_from(-1)
+        with self._changing(), self._choosing():
+            self._open_at(self._captioning.interrupted_at(time.time()))
 
     @property
     def captions(self) -> dict[str, str]:
@@ -91,19 +99,23 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
             self._check_unfinished()
             if not self._value.strip():
                 raise InputError("The caption is empty. Write one, or skip this image.")
-            self._captioning.end(time.time(), self._value.strip())
+            self._captioning.end(self._time(), self._value.strip())
+            self._too_late = ""
             self._advance_from(self._position)
 
     def skip(self) -> None:
         """Go on without submitting. The text stays as a draft, and a caption submitted earlier stays too."""
         with self._changing():
             self._check_unfinished()
-            self._captioning.end(time.time(), None)
+            self._captioning.end(self._time(), None)
             self._advance_from(self._position)
 
-    def export(self, path: str | Path, format: str | None = None) -> Path:
-        """Everyone's captions as `jsonl`, `coco`, `csv` or a folder of `txt`. By default the suffix decides."""
-        return export(self._log, path, format)
+    def export(self, path: str | Path, format: str | None = None, *, include_deleted: bool = False) -> Path:
+        """Everyone's captions as `jsonl`, `coco`, `csv` or a folder of `txt`. By default the suffix decides.
+
+        include_deleted: also export the photos that were deleted or replaced, from the log's copies.
+        """
+        return export(self._log, path, format, include_deleted=include_deleted)
 
     def close(self) -> None:
         if hasattr(self, "_captioning"):  # Also called on collection, when __init__ may have raised.
@@ -114,26 +126,41 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
     def _read_statuses(self) -> list[str]:
         return self._captioning.statuses(time.time())
 
-    def _advance_from(self, position: int, wanted: tuple[str, ...] = ("",)) -> None:
-        # Nobody else may choose between this choice of an example and the claim to it.
-        with nullcontext() if self._captioning.overlap else self._log.transaction():
+    def _choosing(self) -> AbstractContextManager[Any]:
+        """Nobody else may choose between this choice of an example and the claim to it."""
+        return nullcontext() if self._captioning.overlap else self._log.transaction()
+
+    def _advance_from(self, position: int, wanted: tuple[str, ...] = TO_DO) -> None:
+        with self._choosing():
             super()._advance_from(position, wanted)
 
     def _show(self, position: int | None) -> None:
         example, text = self._captioning.visit(position, time.time())
+        self._left_with = self._value
         self._page, self._value, self._caret = Page(example), text, len(text)
         self._logged = text, len(text)
+
+    def _time(self) -> float:
+        """When the person acted: messages wait while a cell runs. A wrong clock cannot reorder the log."""
+        now = time.time()
+        self._last_time = max(self._last_time, min(self._sent_at or now, now))
+        return self._last_time
+
+    def _receive(self, widget: Any, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        self._sent_at = message.get("time")
+        super()._receive(widget, message, buffers)
+        self._sent_at = None
 
     def _log_state(self, _change: Any) -> None:
         with self._guard:
             state = self._value, self._caret
             if state != self._logged and not self.finished:
-                self._captioning.record_state(time.time(), *state)
+                self._captioning.record_state(self._time(), *state, now=time.time())
                 self._logged = state
 
     def _log_selection(self, change: Any) -> None:
         with self._guard:
-            self._captioning.record_selection(time.time(), change.new[-1], self._value)
+            self._captioning.record_selection(self._time(), change.new[-1], self._value)
 
     def _wanted(self) -> list[Call]:
         return [] if isinstance(self._captioner, _Unaided) else super()._wanted()
@@ -144,6 +171,8 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
     def _handle(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
         # A key or a second click that was meant for the last image must not reach this one.
         if message["page"] != self._page.number:
+            if message["kind"] == "edit" and message["value"] != self._left_with:
+                self._too_late = message["value"]
             return
         if message["kind"] == "submit":
             self.submit()
@@ -154,10 +183,33 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
         if submitted := self._captioning.submitted:
             self._statuses[self._position] = SUBMITTED if self._value.strip() == submitted else EDITED
         steps = self._describe_steps(self._annotator, SUBMITTED, self._captioning.has_namesake)
-        steps["notes"] += [f"Until you submit again, the caption is: {submitted}"] * (
-            steps["badge"] == EDITED
-        )
+        if steps["badge"] == EDITED:
+            steps["notes"].append(f"Until you submit again, the caption is: {submitted}")
+        if self._too_late:
+            steps["notes"].append(
+                f"Typed for a picture that Python had left, and not saved: {self._too_late}"
+            )
         return super()._describe() | {"steps": steps}
 
+    def _describe_page(self) -> dict[str, Any]:
+        return super()._describe_page() | {"unreadable": self._unreadable}
+
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:
-        return steps_html(state["steps"]) + ("" if self.finished else super()._draw(content, state))
+        task = "" if self.finished else super()._draw(content, state)
+        unreadable = "".join(f"<p>Could not be read: {escape(problem)}</p>" for problem in self._unreadable)
+        return steps_html(state["steps"]) + task + unreadable
+
+
+def _unreadable(examples: Sequence[Example]) -> list[str]:
+    """For each reason, all the photos or records that reading the corpus left out."""
+    if not isinstance(examples, Corpus):
+        return []
+    names_by_reason = defaultdict(list)
+    for record in examples.skipped:
+        if isinstance(record, Unused):  # A stray file, such as a README.
+            continue
+        name = "/".join(Path(record.file).parts[-2:])
+        reason = record.reason.replace(f" {record.file}", "")
+        is_whole_file = record.file in record.reason
+        names_by_reason[reason].append(name if is_whole_file else f"{name} (line {record.line})")
+    return [f"{', '.join(names)}. {reason}" for reason, names in names_by_reason.items()]

@@ -13,12 +13,14 @@ from ctrlcic_widgets.stepping import Stepper, check_name, steps_html
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.display.markup import painted
 from ctrlcic_lib.evaluation.judge.criteria import CRITERIA, MARKS, Pair, coin
 from ctrlcic_lib.study.catalogue import Catalogue
 from ctrlcic_lib.study.identity import identities
+from ctrlcic_lib.study.rating_drafts import Draft, Marks, drop_draft, read_drafts, save_draft
 from ctrlcic_lib.study.ratings import pair_key
-from ctrlcic_lib.study.status import EDITED, MISSING, RATED, SKIPPED
+from ctrlcic_lib.study.status import DRAFT, EDITED, MISSING, RATED, SKIPPED
 from ctrlcic_lib.study.store import Row, StudyLog
 
 
@@ -46,17 +48,20 @@ class CaptionRater(Stepper, LiveWidget):
             raise InputError("There are no pairs to rate. Give at least one.")
         order = random.Random(f"{seed} {self._rater}").sample(sorted(by_key), len(by_key))
         self._keys, self._pairs = [key for key, _ in order], [by_key[each] for each in order]
+        self._tasks = [
+            digest(each) for each in order
+        ]  # What a draft is kept under: the texts and the picture.
         self._catalogue = Catalogue(self._log, [pair.example for pair in self._pairs], self._log.ratings)
         self._has_namesake = False
         self._statuses: list[str] = []
         self._saved: Row | None = None  # The rating of the pair on show, when it was shown.
         self._written: set[int] = set()
-        self._drafts: dict[int, list[dict[str, int]]] = {}  # By position, the marks of A and B.
+        self._unsubmitted: dict[int, Marks] = {}  # By position, the marks of A and B.
         self._skipped: set[int] = set()
         self._page = Page(Example())
         super().__init__()
         with self._changing():
-            self._advance_from(-1)
+            self._open_at(self._restore_drafts())
 
     @property
     def captions(self) -> tuple[str, str]:
@@ -89,9 +94,10 @@ class CaptionRater(Stepper, LiveWidget):
                     self._catalogue.enter(self._position), rating | texts, replacing
                 )
                 self._catalogue.keep_shown()
+                drop_draft(self._log, self._rater, self._tasks[self._position])
             self._has_namesake |= latest != self._saved
             self._written.add(number)
-            self._drafts.pop(self._position, None)
+            self._unsubmitted.pop(self._position, None)
             self._advance_from(self._position)
 
     def skip(self) -> None:
@@ -100,6 +106,21 @@ class CaptionRater(Stepper, LiveWidget):
             self._check_unfinished()
             self._skipped.add(self._position)
             self._advance_from(self._position)
+
+    def _restore_drafts(self) -> int | None:
+        """Returns the position of the last one, unless a rating has been submitted since."""
+        positions = {task: position for position, task in enumerate(self._tasks)}
+        last_rated = max((rating["time"] for rating in self._ratings() if rating), default=0.0)
+        interrupted = None
+        for task, draft in read_drafts(self._log, self._rater).items():
+            if (position := positions.get(task)) is not None:
+                self._unsubmitted[position] = self._swapped(position, draft.marks)
+                interrupted = position if draft.time >= last_rated else None
+        return interrupted
+
+    def _swapped(self, position: int, marks: Marks) -> Marks:
+        """From the order on screen to the caption's and then the reference's, or back."""
+        return marks[::-1] if self._reference_first(position) else marks
 
     def _reference_first(self, position: int) -> bool:
         return coin(self._seed, self._rater, self._keys[position])
@@ -116,15 +137,19 @@ class CaptionRater(Stepper, LiveWidget):
             for id_, pair in zip(self._catalogue.log_ids(), self._pairs, strict=True)
         ]
 
-    def _as_shown(self, position: int, rating: Row | None) -> list[dict[str, int]]:
+    def _as_shown(self, position: int, rating: Row | None) -> Marks:
         marks = [rating["caption_marks"], rating["reference_marks"]] if rating else [{}, {}]
-        return marks[::-1] if self._reference_first(position) else marks
+        return self._swapped(position, marks)
 
     def _status(self, position: int, rating: Row | None) -> str:
         if rating:
             saved = self._as_shown(position, rating)
-            return RATED if self._drafts.get(position, saved) == saved else EDITED
-        return SKIPPED if position in self._skipped else MISSING * (position in self._catalogue.missing)
+            return RATED if self._unsubmitted.get(position, saved) == saved else EDITED
+        if position in self._skipped:
+            return SKIPPED
+        if position in self._catalogue.missing:
+            return MISSING
+        return DRAFT if position in self._unsubmitted else ""
 
     def _read_statuses(self) -> list[str]:
         return [self._status(*each) for each in enumerate(self._ratings())]
@@ -142,8 +167,11 @@ class CaptionRater(Stepper, LiveWidget):
         if message["kind"] == "submit":
             self.rate(*message["marks"])
         elif message["kind"] == "mark":
-            self._drafts[self._position] = message["marks"]
-            self._statuses[self._position] = self._status(self._position, self._saved)
+            self._unsubmitted[self._position] = message["marks"]
+            draft = Draft(self._swapped(self._position, message["marks"]), time.time())
+            save_draft(self._log, self._rater, self._tasks[self._position], draft)
+            if self._saved:
+                self._statuses[self._position] = self._status(self._position, self._saved)
         else:
             self._move(message["kind"])
 
@@ -158,7 +186,7 @@ class CaptionRater(Stepper, LiveWidget):
             "criteria": [[key, *words] for key, words in CRITERIA.items()],
             "passage": [[text, bool(mark)] for text, mark in pieces],
             "captions": list(self.captions),
-            "marks": self._drafts.get(self._position) or self._as_shown(self._position, self._saved),
+            "marks": self._unsubmitted.get(self._position) or self._as_shown(self._position, self._saved),
         }
 
     def _draw(self, content: dict[str, Any], state: dict[str, Any]) -> str:

@@ -100,6 +100,7 @@ export class Link {
   #sent = 0;
   #timer = null;
   #onLost = null;
+  #backdatedTo = null;
 
   constructor(model, onChange) {
     Object.assign(this, { model, onChange });
@@ -117,7 +118,8 @@ export class Link {
   }
 
   send(kind, fields = {}, buffers = []) {
-    const message = { kind, view: this.view, number: ++this.#sent, page: this.state.page, ...fields };
+    const time = (this.#backdatedTo ?? Date.now()) / 1000;
+    const message = { kind, view: this.view, number: ++this.#sent, page: this.state.page, time, ...fields };
     try {
       this.model.send(message, undefined, buffers);
     } catch (error) {
@@ -128,6 +130,13 @@ export class Link {
       this.isStalled = true;
       this.onChange();
     }, PATIENCE_MS);
+  }
+
+  /** What `act` sends is dated `time`, in milliseconds, when the person did it. */
+  backdate(time, act) {
+    this.#backdatedTo = time;
+    act();
+    this.#backdatedTo = null;
   }
 
   /** Call `onLost` once, when Python's side of the widget is gone for good. `el` is the view's element. */

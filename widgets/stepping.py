@@ -11,9 +11,9 @@ from ctrlcic_widgets.live import whole_number
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.study.catalogue import Catalogue
-from ctrlcic_lib.study.status import CLAIMED, EDITED, MISSING, SKIPPED, TAKEN
+from ctrlcic_lib.study.status import CLAIMED, DRAFT, EDITED, MISSING, SKIPPED, TAKEN, TO_DO
 
-_LOOSE_ENDS = (EDITED, SKIPPED)
+_LOOSE_ENDS = (DRAFT, EDITED, SKIPPED)
 _MOVES = ("back", "next", "skip", "review")
 _NAMESAKE = "Another widget is in use under this name. The work of both is kept, but give each person a name."
 
@@ -53,9 +53,9 @@ class Stepper:
                 self._advance_from(self._position)
 
     def review(self) -> None:
-        """Show the next task that was skipped, or edited and not submitted."""
+        """Show the next task that was skipped, or begun or edited and not submitted."""
         with self._changing():
-            self._advance_from(self._position, _LOOSE_ENDS if self._loose_ends() else ("",))
+            self._advance_from(self._position, _LOOSE_ENDS if self._loose_ends() else TO_DO)
 
     def _read_statuses(self) -> list[str]:
         raise NotImplementedError
@@ -63,12 +63,19 @@ class Stepper:
     def _show(self, position: int | None) -> None:
         raise NotImplementedError
 
+    def _open_at(self, interrupted: int | None) -> None:
+        """Where the person was in the middle of a task, else at the first that is still to do."""
+        if interrupted is None:
+            self._advance_from(-1)
+        else:
+            self._go(interrupted)
+
     def _go(self, position: int) -> None:
         self._show(position if position < len(self._catalogue.examples) else None)
         self._position = position
         self._statuses = self._read_statuses()
 
-    def _advance_from(self, position: int, wanted: tuple[str, ...] = ("",)) -> None:
+    def _advance_from(self, position: int, wanted: tuple[str, ...] = TO_DO) -> None:
         """To the next task that is still to do, or round to the first."""
         while left := [row for row, status in enumerate(self._read_statuses()) if status in wanted]:
             chosen = min(left, key=lambda row: (row <= position, row))
@@ -92,7 +99,9 @@ class Stepper:
     def _describe_steps(self, name: str, done: str, has_namesake: bool) -> dict[str, Any]:
         counts = Counter(self._statuses)
         others = [
-            f"{counts[kind]} {kind}" for kind in (SKIPPED, TAKEN, CLAIMED, MISSING, EDITED) if counts[kind]
+            f"{counts[kind]} {kind}"
+            for kind in (DRAFT, SKIPPED, TAKEN, CLAIMED, MISSING, EDITED)
+            if counts[kind]
         ]
         end = "All done" if counts.keys() <= {done, TAKEN} else "Nothing new is left"
         return {
@@ -102,7 +111,7 @@ class Stepper:
             "first": self._position == 0,
             "finished": self.finished,
             "looseEnds": self._loose_ends(),
-            "notes": self._catalogue.notes + [_NAMESAKE] * has_namesake,
+            "notes": [*self._catalogue.notes, _NAMESAKE] if has_namesake else self._catalogue.notes,
         }
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.study.catalogue import Catalogue
-from ctrlcic_lib.study.status import CLAIMED, EDITED, MISSING, SKIPPED, SUBMITTED, TAKEN
-from ctrlcic_lib.study.store import Row, StudyLog
+from ctrlcic_lib.study.status import CLAIMED, DRAFT, EDITED, MISSING, SKIPPED, SUBMITTED, TAKEN, TO_DO
+from ctrlcic_lib.study.store import Row, StudyLog, tick_of
 
 CLAIM_SECONDS = 30 * 60
 
@@ -38,8 +38,9 @@ class Captioning:
         uses = Counter(identity.id for identity in set(self.catalogue.identities))
         for id_, work in sorted(self._own_work().items(), key=lambda item: item[1]["id"]):
             is_named = id_ in names and (uses[names[id_]] == 1 or names[id_] == id_)
+            unlisted_name = f"{id_} (earlier)" if id_ in uses else id_
             if work["caption"] is not None:
-                captions[names[id_] if is_named else id_ + " (earlier)" * (id_ in uses)] = work["caption"]
+                captions[names[id_] if is_named else unlisted_name] = work["caption"]
         return captions
 
     def statuses(self, time: float) -> list[str]:
@@ -50,15 +51,41 @@ class Captioning:
                 row["example"]: CLAIMED for row in self.log.rows(query, self.name, time - CLAIM_SECONDS)
             }
             status |= {row["example"]: TAKEN for row in self.log.submitted()}
+        drafts = set()
         for id_, work in self._own_work().items():
             if work["caption"] is not None:
                 status[id_] = SUBMITTED if work["draft"] is None else EDITED
             elif work["skipped"] and status.get(id_) != TAKEN:
                 status[id_] = SKIPPED
-        missing = self.catalogue.missing
-        return [
-            status.get(id_, MISSING * (row in missing)) for row, id_ in enumerate(self.catalogue.log_ids())
-        ]
+            elif work["draft"]:
+                drafts.add(id_)
+
+        def status_of(position: int, id_: str | None) -> str:
+            if id_ in status:
+                return status[id_]
+            if position in self.catalogue.missing:
+                return MISSING
+            return DRAFT if id_ in drafts else ""
+
+        return [status_of(position, id_) for position, id_ in enumerate(self.catalogue.log_ids())]
+
+    def interrupted_at(self, time: float) -> int | None:
+        """The position of the draft that this annotator was typing, if that is the last thing that they did."""
+        typed = self.log.rows(
+            "SELECT work.*, tick FROM states JOIN work ON work.id = states.work "
+            "WHERE annotator = ? ORDER BY tick DESC, states.rowid DESC LIMIT 1",
+            self.name,
+        )
+        ids = self.catalogue.log_ids()
+        if not typed or typed[0]["draft"] is None or typed[0]["example"] not in ids:
+            return None
+        last, position = typed[0], ids.index(typed[0]["example"])
+        [latest] = self.log.rows("SELECT max(ended) AS ended FROM work WHERE annotator = ?", self.name)
+        has_gone_on = tick_of(latest["ended"] or 0) > last["tick"]
+        was_skipped = last["skipped"] and (last["caption"] or tick_of(last["ended"]) >= last["tick"])
+        if has_gone_on or was_skipped or self.statuses(time)[position] in (TAKEN, CLAIMED):
+            return None
+        return position
 
     def visit(self, position: int | None, time: float) -> tuple[Example, str]:
         """The example, and the draft that was left in its box, else its caption. None is the end of the list."""
@@ -69,7 +96,7 @@ class Captioning:
         example = self.catalogue.show(position)
         work = self._own_work().get(self.catalogue.log_ids()[position] or "")
         self.release()
-        if not self.overlap and self.statuses(time)[position] in ("", SKIPPED):
+        if not self.overlap and self.statuses(time)[position] in (*TO_DO, SKIPPED):
             self._claimed = self.catalogue.enter(position)
             self._renew_claim(time)
         self._position, self._work = position, work
@@ -84,10 +111,12 @@ class Captioning:
                 )
             self._claimed = None
 
-    def record_state(self, time: float, text: str, caret: int) -> None:
+    def record_state(self, time: float, text: str, caret: int, *, now: float) -> None:
+        """`time` is when it was typed, which can be long before `now`."""
         with self._working() as work:
             self.log.record_states(work, [(time, text, caret)])
-            self._renew_claim(time)
+            self._set_edit_aside(work, False)
+            self._renew_claim(now)
 
     def record_selection(self, time: float, selection: Mapping[str, Any], result: str) -> None:
         with self._working() as work:
@@ -98,6 +127,14 @@ class Captioning:
             self.log.end(work, time, caption)
             if caption is not None:
                 self.catalogue.keep_shown()
+            else:
+                self._set_edit_aside(work, True)
+
+    def _set_edit_aside(self, work: int, is_aside: bool) -> None:
+        """A submitted caption keeps its time, so only this flag tells that its edit was skipped."""
+        with self.log.transaction() as database:
+            query = "UPDATE work SET skipped = ? WHERE id = ? AND caption IS NOT NULL AND draft IS NOT NULL"
+            database.execute(query, (is_aside, work))
 
     def _own_work(self) -> dict[str, Row]:
         """Where this name has several pieces of work on an example: the one written here, else the latest caption."""

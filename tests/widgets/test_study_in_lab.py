@@ -62,12 +62,12 @@ def test_rate_a_pair_by_mouse_and_keyboard(lab):
     submit = rater.get_by_role("button", name="Submit")
     rater.get_by_role("radiogroup", name="Caption A: Context relevance").get_by_label("3").click()
     expect(submit).to_have_attribute("aria-disabled", "true")
-    lab.page.keyboard.type("12345543")
+    lab.page.keyboard.type("2345543")
     submit.click()
     expect(rater).to_contain_text("All done")
     [rating] = StudyLog(lab.folder / "ratings.db").ratings()
     by_text = {rating[side]: list(rating[f"{side}_marks"].values()) for side in ("caption", "reference")}
-    assert [by_text[text] for text in shown] == [[1, 2, 3, 4], [5, 5, 4, 3]] and lab.cells() == cells
+    assert [by_text[text] for text in shown] == [[3, 2, 3, 4], [5, 5, 4, 3]] and lab.cells() == cells
     rater.get_by_role("button", name="Back").click()
     expect(rater.get_by_role("radio", checked=True)).to_have_count(8)
 
@@ -100,8 +100,8 @@ def test_keys_typed_straight_after_submitting_begin_the_next_caption(lab, annota
     with lab.busy():
         keyboard.type("The first")
         keyboard.press("Control+Enter")
+        keyboard.press("Control+Enter")  # With nothing typed since, it submits nothing.
         keyboard.type("The nex")
-        keyboard.press("Control+Enter")  # Nobody has seen that picture yet.
         expect(annotator.get_by_text("Not saved yet: The first")).to_be_visible()
     expect(annotator).to_contain_text("2 of 8")
     keyboard.type("t picture")
@@ -122,7 +122,7 @@ def test_keys_typed_after_the_last_picture_reach_no_cell(lab):
     with lab.busy():
         keyboard.press("Control+Enter")
         keyboard.type("One more")
-    expect(annotator).to_contain_text("Typed after the last picture, and not saved: One more")
+    expect(annotator).to_contain_text("Typed ahead, and not saved: One more")
     keyboard.type("axdd")
     press(annotator, "Back")
     expect(annotator.get_by_role("combobox")).to_have_value("The last")
@@ -130,15 +130,18 @@ def test_keys_typed_after_the_last_picture_reach_no_cell(lab):
     assert lab.cells() == cells
 
 
-def test_a_caption_that_cannot_be_saved_comes_back_with_what_was_typed_since(lab, annotator, tmp_path):
+def test_a_caption_that_cannot_be_saved_comes_back_beside_what_was_typed_since(lab, annotator, tmp_path):
     lab.page.keyboard.type("The first")
     lab.until("widget.value", "The first")
     (tmp_path / "log.db").write_bytes(b"Something else entirely. " * 100)
     with lab.busy():
         lab.page.keyboard.press("Control+Enter")
         lab.page.keyboard.type("More")
-    expect(annotator.get_by_role("combobox")).to_have_value("The first More")
     expect(annotator.get_by_role("alert")).to_contain_text("Cannot use the log")
+    expect(annotator).to_contain_text("This picture already has: The first")
+    lab.page.keyboard.press("Escape")
+    expect(annotator.get_by_role("combobox")).to_have_value("The first")
+    expect(annotator).to_contain_text("Typed ahead, and not saved: More")
 
 
 def test_a_caption_submitted_to_a_kernel_that_then_restarts_can_be_copied(lab, annotator):
@@ -212,6 +215,11 @@ BAR_ON_SCREEN = """root.querySelector(".cc-place").textContent, root.querySelect
 BAR_IN_PYTHON = """(steps := widget._state["steps"])["place"] + steps["badge"], steps["tally"]"""
 
 
+def settle(widget):
+    """Until the last of the moves that were made ahead."""
+    expect(widget.locator(".cc-where .cc-busy")).to_have_count(0)
+
+
 def click_on(lab, chance, widget, parts):
     widget.evaluate("root => root.scrollIntoView({block: 'nearest'})")  # An arrow key may have scrolled.
     click(lab, chance, widget.locator(parts))
@@ -227,11 +235,12 @@ def test_a_random_walk_on_the_annotator(lab, seed, annotator, tmp_path):
     ]"""
     in_python = f"[{BAR_IN_PYTHON}, widget.example.page_title, *{COMPLETER_IN_PYTHON}]"
     # Whatever is on screen as a caption is submitted, with the title that it stands under.
+    # One that is typed ahead stands under none.
     annotator.evaluate(
         """root => {
             window.meant = [];
             const [title, box] = [".cc-titles", "textarea"].map((part) => root.querySelector(part));
-            const note = () => meant.push([title.textContent, box.value.trim()]);
+            const note = () => meant.push([/next/.test(box.placeholder) ? null : title.textContent, box.value.trim()]);
             root.addEventListener("keydown", (event) => event.ctrlKey && event.key === "Enter" && note(), true);
             root.addEventListener("click", (event) => event.target.textContent === "Submit" && note(), true);
         }"""
@@ -245,12 +254,15 @@ def test_a_random_walk_on_the_annotator(lab, seed, annotator, tmp_path):
     ]
 
     def go_on():
+        settle(annotator)
+        if annotator.locator(".cc-question").count():
+            press(annotator, "Keep its text")
         lab.run("if widget.finished: widget.position = 0")
 
     walk(lab, annotator, chance, lambda: chance.choice(actions)(), go_on, on_screen, in_python)
     saved = [[log.example(row["example"]).page_title, row["caption"]] for row in log.submitted()]
     meant = lab.page.evaluate("window.meant")
-    assert saved and all(pair in meant for pair in saved)
+    assert saved and all([title, text] in meant or [None, text] in meant for title, text in saved)
     assert lab.python("widget.value.strip()") == lab.python(
         "widget.value.strip()", "widget.position = widget.position"
     )
@@ -269,6 +281,8 @@ def test_a_random_walk_on_the_rater(lab, seed, rater, tmp_path):
         f"""root => {{
             window.meant = [];
             for (const type of ["keydown", "click"]) root.addEventListener(type, () => meant.push(({marked})(root)), true);
+            window.keys = "";
+            root.addEventListener("keydown", ({{key}}) => (keys += /^[1-5]$/.test(key) ? key : ""), true);
         }}"""
     )
     actions = [
@@ -285,6 +299,7 @@ def test_a_random_walk_on_the_rater(lab, seed, rater, tmp_path):
     ]
 
     def go_on():
+        settle(rater)
         lab.run("if widget.finished: widget.position = 0")
 
     walk(lab, rater, chance, lambda: chance.choice(actions)(), go_on, on_screen, in_python)
@@ -292,5 +307,10 @@ def test_a_random_walk_on_the_rater(lab, seed, rater, tmp_path):
         list(map(dict, lab.page.evaluate("window.meant"))),
         StudyLog(tmp_path / "log.db").ratings(),
     )
-    saved = [{row[side]: row[f"{side}_marks"] for side in ("caption", "reference")} for row in ratings]
-    assert saved and all(marks in meant for marks in saved)
+    assert ratings
+    for row in ratings:
+        sides = ("reference", "caption") if row["reference_first"] else ("caption", "reference")
+        marks = {row[side]: row[f"{side}_marks"] for side in sides}
+        digits = "".join(str(mark) for side in sides for mark in row[f"{side}_marks"].values())
+        # Marks that were typed ahead are submitted as soon as their pair comes. A ninth digit corrects the eighth.
+        assert marks in meant or digits[:7] in lab.page.evaluate("window.keys")
