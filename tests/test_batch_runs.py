@@ -90,6 +90,17 @@ def test_finished_parts_outlive_an_interruption(tmp_path):
     assert written == [range(2), range(2, 4), "stopped", range(4, 6), range(6, 7)]
 
 
+@pytest.fixture
+def one_thread(monkeypatch):
+    """Here and in the workers, since the number of threads decides the order of a sum."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("one_thread")
 def test_two_processes_give_the_result_of_one(prepared_run, tiny_settings, tmp_path, monkeypatch):
     # 17 examples make two batches of features; a batch of 3 splits unevenly, and the last has one row.
     examples = [*cc.read_corpus("sample")] * 2
@@ -122,16 +133,16 @@ def test_two_processes_give_the_result_of_one(prepared_run, tiny_settings, tmp_p
     for name, value in {"SLURM_JOB_ID": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    assert np.allclose(
-        training.cache_features(cluster)["train"], training.cache_features(one)["train"], atol=1e-6
-    )
+    assert np.array_equal(training.cache_features(cluster)["train"], training.cache_features(one)["train"])
+    assert np.array_equal(training.scores_of(two, "train").scores, training.scores_of(one, "train").scores)
 
-    assert np.allclose(
-        training.scores_of(two, "train").scores, training.scores_of(one, "train").scores, atol=1e-6
-    )
-    expected, shared = weights_of(one), weights_of(two)
-    assert all(torch.allclose(expected[name], shared[name], atol=1e-4) for name in expected)
-    assert evaluation.predict_all(two) == evaluation.predict_all(one)
+    # Two workers sum a batch's gradient in two halves. One process that does the same gets the same bits.
+    in_halves = prepared_run(**settings, gradient_accumulation=2)
+    shared = weights_of(two)
+    torch.testing.assert_close(shared, weights_of(in_halves), atol=0, rtol=0)
+    torch.testing.assert_close(shared, weights_of(one), atol=1e-5, rtol=0)
+    # Captions are compared under equal weights: in 8 bits, a weight's last digit can tip a tie between two words.
+    assert evaluation.predict_all(two) == evaluation.predict_all(in_halves)
 
 
 @pytest.fixture
