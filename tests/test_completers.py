@@ -25,19 +25,21 @@ from ctrlcic_lib.workspace.run import Run
 ANIMALS = {"word": ["dog", "cat", "horse"], "char": ["狗", "猫", "马"]}
 # The verb follows from the place, which comes after it: only a model that reads the right side can know it.
 ACTIONS = {
-    "word": ["A {} swims underwater .", "A {} sleeps indoors .", "A {} runs uphill ."],
-    "char": ["一只{}游泳了", "一只{}睡觉了", "一只{}跑步了"],
+    "word": ["A {} swims in water .", "A {} sleeps in bed .", "A {} runs in snow ."],
+    "char": ["一只{}游在水里", "一只{}睡在床上", "一只{}跑在雪中"],
 }
+# About one of ABD-Cap's random edits in eighty leaves out just the verb, so it needs longer to learn that gap.
+ABD_SCHEDULE = {"completer_epochs": 64}
 TEXT = st.text(st.sampled_from("A dog.\n\t 狗𠮷🚀é<"), max_size=20)
 
 
 def toy_run(folder, level, **changes):
-    """Each picture's precomputed vector says which animal it shows. A few captions have a word of their own."""
+    """Each picture's precomputed vector says which animal it shows. One caption in ten has a word of their own."""
     rng, ids = random.Random(0), [f"picture{row}" for row in range(60)]
     with (folder / "examples.jsonl").open("w") as file:
         for row, id_ in enumerate(ids):
             captions = [action.format(ANIMALS[level][row % 3]) for action in ACTIONS[level]]
-            captions += [f"A rare{row} swims underwater ."] * (level == "word" and row % 6 == 0)
+            captions += [f"A rare{row} swims in water ."] * (level == "word" and row % 6 == 0)
             split = "train" if row < 45 else "val" if row < 56 else "test"
             print(
                 json.dumps({"id": id_, "split": split, "captions": rng.sample(captions, len(captions))}),
@@ -67,14 +69,15 @@ def toy_run(folder, level, **changes):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    return cache(lambda level: toy_run(tmp_path_factory.mktemp(level), level))
+    return cache(lambda level, **changes: toy_run(tmp_path_factory.mktemp(level), level, **changes))
 
 
 @pytest.fixture(scope="module")
 def scene(runs):
     @cache
     def load(method):
-        return cc.load_captioner(training.train_method(runs(COMPLETERS[method].level), method), device="cpu")
+        run = runs(COMPLETERS[method].level, **(ABD_SCHEDULE if method == "abd_cap_word" else {}))
+        return cc.load_captioner(training.train_method(run, method), device="cpu")
 
     return lambda method, row=57: load(method).prepare(cc.Example(id=f"picture{row}"))
 
@@ -95,17 +98,19 @@ def test_a_completer_learns_to_name_what_is_pictured(scene, method):
 @pytest.mark.parametrize(
     ("method", "left", "right", "sentence"),
     [
-        ("abd_cap_word_infill", "A dog", " indoors .", "A dog sleeps indoors ."),
-        ("abd_cap_word_infill", "A dog ", "uphill .", "A dog runs uphill ."),
-        ("abd_cap_word_infill", "A", " underwater .", "A dog swims underwater ."),
-        ("abd_cap_word_infill", "A dog sl", "", "A dog sleeps indoors ."),
-        ("abd_cap_word_infill", "A  dog s", " underwater .", "A  dog swims underwater ."),
+        ("abd_cap_word_infill", "A dog", " in bed .", "A dog sleeps in bed ."),
+        ("abd_cap_word_infill", "A dog ", "in snow .", "A dog runs in snow ."),
+        ("abd_cap_word_infill", "A", " in water .", "A dog swims in water ."),
+        ("abd_cap_word_infill", "A dog sl", "", "A dog sleeps in bed ."),
+        ("abd_cap_word_infill", "A  dog s", " in water .", "A  dog swims in water ."),
         ("abd_cap_word_infill", "A ho", "se runs", "A horse runs"),
-        ("abd_cap_word_infill", "", "dog runs uphill .", "A dog runs uphill ."),
-        ("abd_cap_char_infill", "一只狗", "觉了", "一只狗睡觉了"),
-        ("abd_cap_char_infill", "一只狗", "步了", "一只狗跑步了"),
-        ("abd_cap_word", "A dog runs", " .", "A dog runs uphill ."),
-        ("show_and_tell_word", "A dog runs ", "", "A dog runs uphill ."),
+        ("abd_cap_word_infill", "", "dog runs in snow .", "A dog runs in snow ."),
+        ("abd_cap_char_infill", "一只狗", "在床上", "一只狗睡在床上"),
+        ("abd_cap_char_infill", "一只狗", "在雪中", "一只狗跑在雪中"),
+        ("abd_cap_word", "A dog", " in bed .", "A dog sleeps in bed ."),
+        ("abd_cap_word", "A dog", " in snow .", "A dog runs in snow ."),
+        ("abd_cap_word", "A dog runs", " .", "A dog runs in snow ."),
+        ("show_and_tell_word", "A dog runs ", "", "A dog runs in snow ."),
     ],
 )
 @pytest.mark.filterwarnings("ignore::ctrlcic_lib.core.errors.RewrittenTextWarning")
@@ -126,26 +131,96 @@ def test_ours_keeps_both_sides_exactly(scene, left, right, method):
 @pytest.mark.parametrize(
     ("method", "sentence"),
     [
-        ("show_and_tell_word", "A cat runs uphill ."),
-        ("show_and_tell_backward_word", "A dog sleeps indoors ."),
+        ("show_and_tell_word", "A cat runs in snow ."),
+        ("show_and_tell_backward_word", "A dog sleeps in bed ."),
     ],
 )
 def test_a_one_way_model_drops_the_other_side_and_says_so(scene, method, sentence):
     with pytest.warns(RewrittenTextWarning, match="drops"):
-        assert scene(method).complete("A cat runs", " indoors .")[0] == sentence
+        assert scene(method).complete("A cat runs", " bed .")[0] == sentence
 
 
-def test_abd_cap_learns_the_verb_that_fits_the_right_side(tmp_path, monkeypatch):
-    # Random edits leave the verb out of too few toy captions to teach this, so here each edit does.
-    monkeypatch.setattr(icap_training, "_typed_text", lambda tokens, *_: tokens[:2] + tokens[3:])
-    captioner = cc.load_captioner(training.train_method(toy_run(tmp_path, "word"), "abd_cap_word"))
-    dog = captioner.prepare(cc.Example(id="picture57"))
-    for sentence in (action.format("dog") for action in ACTIONS["word"]):
-        assert dog.complete("A dog", f" {sentence.split()[3]} .", k=1) == [sentence]
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_ours_is_sure_of_the_word_that_the_right_side_decides(tmp_path, seed):
+    """A near tie would be settled by rounding, and so by the machine and its number of threads."""
+    run = toy_run(tmp_path, "word", seed=seed)
+    captioner = cc.load_captioner(training.train_method(run, "abd_cap_word_infill"))
+    network, image = captioner.network, captioner.encode(cc.Example(id="picture57")).image
+    for action in ACTIONS["word"]:
+        tokens = torch.tensor([captioner.vocabulary.encode(action.format("dog"))])
+        left, verb, right = tokens[:, :2], tokens[0, 2], tokens[:, 3:]
+        logits = network.logits(network.states(image, left)[:, -1], network.read_right(image, right))
+        assert logits.softmax(dim=-1)[0, verb] > 0.8
+
+
+@pytest.mark.parametrize("method", ["abd_cap_word_infill", "abd_cap_word"])
+def test_a_seeded_training_does_not_depend_on_what_ran_before(tmp_path_factory, method):
+    def weights(**changes):
+        run = toy_run(tmp_path_factory.mktemp("toy"), "word", completer_epochs=2, **changes)
+        return load_file(training.train_method(run, method) / "weights.safetensors")
+
+    first = weights(completer_dropout=0.1, validation_examples=None)
+    weights(seed=7, completer_precision="bf16")
+    second = weights(completer_dropout=0.1, validation_examples=None)
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+def test_abd_cap_meets_each_caption_with_other_edits_in_each_epoch(scene, runs):
+    captioner, data = (
+        scene("abd_cap_word").captioner,
+        training.completer_data(runs("word"), "completer_train"),
+    )
+    rows = [captioner.vocabulary.encode(data.pair(0)[1])]
+    batches = icap_training._batches(captioner.network, data, rows, size=1, seed=0)
+    edits = [str(batches.of_epoch(epoch, 0)["backward"]) for epoch in range(20)]
+    assert len(set(edits)) > 3 and edits[5] == str(batches.of_epoch(5, 0)["backward"])
+
+
+def small_completer(method, caption, out, epochs, **changes):
+    examples = [cc.Example(id=str(row), captions=[caption]) for row in range(4)]
+    settings = {"completer_width": 32, "completer_epochs": epochs, "device": "cpu"} | changes
+    return cc.train(method, examples, out=out, **settings)
+
+
+@pytest.mark.parametrize("method", ["show_and_tell_backward_char", "abd_cap_word", "abd_cap_word_infill"])
+def test_a_completer_goes_on_from_start_and_takes_in_new_words(tmp_path, method):
+    def caption_after(caption, epochs, **changes):
+        captioner = small_completer(method, caption, tmp_path / "more", epochs, **changes)
+        return captioner.prepare(cc.Example()).caption()
+
+    small_completer(method, "A dog runs home", tmp_path / "first", 60)
+    start, barely = tmp_path / "first", {"completer_learning_rate": 1e-6}
+    # The new words sort before and between the old ones, so every old token gets another number.
+    assert caption_after("A big fox runs", 1, **barely) != "A dog runs home"
+    assert ModelSpec.load(tmp_path / "more").training["continues"] is None
+    assert caption_after("A big fox runs", 1, start=start, **barely) == "A dog runs home"
+    assert ModelSpec.load(tmp_path / "more").training["continues"] == "first"
+    assert caption_after("A big fox runs", 60, start=start) == "A big fox runs"
+
+
+@pytest.mark.parametrize(
+    ("method", "changes", "message"),
+    [
+        ("show_and_tell_char", {}, "start .*show_and_tell_word"),
+        ("show_and_tell_word", {"completer_width": 16}, "start .*completer_width=32"),
+    ],
+)
+def test_a_start_that_does_not_fit_is_refused(tmp_path, method, changes, message):
+    small_completer("show_and_tell_word", "A dog", tmp_path / "first", 1)
+    with pytest.raises(cc.InputError, match=message):
+        small_completer(method, "A dog", tmp_path / "more", 1, start=tmp_path / "first", **changes)
+    assert not (tmp_path / "more/model.json").exists()
+
+
+def test_a_start_that_read_other_pictures_is_refused(scene, runs, tmp_path):
+    scene("show_and_tell_word")
+    start = runs("word").folder / "models/show_and_tell_word"
+    with pytest.raises(cc.InputError, match=r"start .*no pictures"):
+        small_completer("show_and_tell_word", "A dog", tmp_path / "more", 1, start=start, completer_width=64)
 
 
 def test_only_the_papers_word_models_write_an_unknown_word(scene):
-    assert f"A {UNKNOWN_TEXT} swims underwater ." in scene("show_and_tell_word").candidates(k=5)
+    assert f"A {UNKNOWN_TEXT} swims in water ." in scene("show_and_tell_word").candidates(k=5)
     assert UNKNOWN_TEXT not in "".join(scene("abd_cap_word_infill").candidates(k=5))
 
 
@@ -156,7 +231,7 @@ def test_kept_states_change_no_suggestion(scene, method):
         for left, right in [
             ("A", ""),
             ("A dog sw", ""),
-            ("A dog", " indoors ."),
+            ("A dog", " in bed ."),
             ("A cat", " snow"),
             ("A dog", ""),
         ]:
@@ -174,7 +249,7 @@ def test_a_completer_says_what_it_cannot_honour(scene):
 def test_the_backward_decoder_is_trained_first_and_left_alone(scene, runs):
     scene("abd_cap_word")
     whole, backward = (
-        load_file(runs("word").folder / "models" / name / "weights.safetensors")
+        load_file(runs("word", **ABD_SCHEDULE).folder / "models" / name / "weights.safetensors")
         for name in ("abd_cap_word", "show_and_tell_backward_word")
     )
     assert all(torch.equal(whole[f"backward_decoder.{name}"], value) for name, value in backward.items())

@@ -53,7 +53,10 @@ def source_and_target_length(item: Item) -> tuple[int, int]:
 
 
 class Batches:
-    """Batches of items of like length, so that little is padding. Each epoch mixes them anew, from the seed."""
+    """Batches of items of like length, so that little is padding. Each epoch mixes them anew, from the seed.
+
+    `vary(index, rng)` gives the fields of an item that are drawn anew in each epoch.
+    """
 
     def __init__(
         self,
@@ -62,7 +65,9 @@ class Batches:
         size: int,
         seed: int,
         collate: Callable[[Sequence[Item]], dict[str, torch.Tensor]] = collate,
+        vary: Callable[[int, random.Random], Item] | None = None,
     ) -> None:
+        self._vary = vary
         self._item, self._lengths, self._size, self._seed, self._collate = item, lengths, size, seed, collate
         self._rows = lru_cache(maxsize=1)(self._mixed)
 
@@ -83,7 +88,12 @@ class Batches:
         return self.of_epoch(0, index)
 
     def of_epoch(self, epoch: int, index: int) -> dict[str, torch.Tensor]:
-        return self._collate([self._item(item) for item in self._rows(epoch)[index]])
+        return self._collate([self._item_in(epoch, row) for row in self._rows(epoch)[index]])
+
+    def _item_in(self, epoch: int, row: int) -> Item:
+        if self._vary is None:
+            return self._item(row)
+        return self._item(row) | self._vary(row, random.Random(f"{self._seed} {epoch} {row}"))
 
     def __iter__(self) -> Iterator[dict[str, torch.Tensor]]:
         return map(self.__getitem__, range(len(self)))

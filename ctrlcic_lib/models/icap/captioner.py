@@ -201,7 +201,7 @@ class InfillCaptioner(LstmCaptioner):
         endings = [
             self.vocabulary.piece(token)[len(typed) :] for token in self.vocabulary.starting_with(typed)
         ]
-        return sorted((one.removesuffix(rest[0]) for one in endings if one.endswith(rest[0])), key=len)[:2]
+        return sorted((end.removesuffix(rest[0]) for end in endings if end.endswith(rest[0])), key=len)[:2]
 
     def _search(self, memory: Memory, read: Tokens, right: Tokens, limits: Limits) -> list[Tokens]:
         return super()._search(memory, read, right, replace(limits, banned=(UNKNOWN,)))

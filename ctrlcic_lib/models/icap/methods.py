@@ -38,8 +38,9 @@ class Completer(Method):
 
     def cache_inputs(self, plan: "Plan") -> list[Any]:
         assert plan.validation is not None
-        data = [data_digest(one, plan.settings) for one in (plan.data, plan.validation)]
-        return [plan.settings.attention_only and self.kind == "abd", data]
+        data = [data_digest(split, plan.settings) for split in (plan.data, plan.validation)]
+        inputs = [plan.settings.attention_only and self.kind == "abd", data]
+        return [*inputs, plan.start_key] if plan.start_folder else inputs
 
     def trained_first(self) -> tuple[str, Method] | None:
         name = f"show_and_tell_backward_{self.level}"

@@ -4,7 +4,7 @@ Each trains on whole captions through `forward`, and decodes one step at a time 
 `logits`. `context` is what the last two know of the user's text beyond the words to the left.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -55,7 +55,9 @@ class Reader(Trainable):
 
     def states(self, image: Tensor, tokens: Tensor) -> Tensor:
         """[row, 1 + position, width]: after the picture, then after each token."""
-        return self.lstm(self.inputs(image, tokens))[0]
+        inputs = self.inputs(image, tokens)
+        with torch.autocast("cpu", enabled=False):  # Many CPUs have no LSTM in bf16.
+            return self.lstm(inputs.float())[0]
 
     def start(self, image: Tensor, context: Any = None) -> State:
         zeros = image.new_zeros(len(image), self.spec.width)
@@ -151,6 +153,7 @@ class GapFiller(Reader):
     """
 
     half_typed: Tensor
+    right_gain: Tensor
 
     def __init__(self, spec: ModelSpec, vocabulary: LstmVocabulary, dropout: float) -> None:
         super().__init__(spec, vocabulary, dropout)
@@ -161,10 +164,22 @@ class GapFiller(Reader):
         if spec.picture_each_step:
             self.shift, self.gain = nn.Linear(spec.image_width, inner), nn.Linear(spec.image_width, inner)
             nn.init.zeros_(self.gain.weight)
+        # Both sides also go round `mix`, whose units can fall silent before they have learnt to use the right one.
+        self.register_buffer("right_gain", torch.ones(()))
         self.output = nn.Linear(width, len(vocabulary))
         self.output.weight = self.embedding.weight
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.register_buffer("half_typed", _half_typed_ranges(vocabulary), persistent=False)
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:  # type: ignore[override]
+        return super().state_dict(*args, **kwargs) | {"right_gain": self.right_gain}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """A model that was stored without `right_gain` reads the right side through `mix` alone."""
+        closed = {"right_gain": torch.zeros_like(self.right_gain)}
+        return super().load_state_dict({**closed, **state_dict}, strict, assign)
 
     def read_right(self, image: Tensor, right: Tensor) -> Tensor:
         return torch.cat([self.backward_reader.states(image, right.flip(1))[:, -1], self.say(image)], dim=-1)
@@ -177,10 +192,12 @@ class GapFiller(Reader):
         return torch.cat([self.shift(seen), self.gain(seen)], dim=-1)
 
     def logits(self, hidden: Tensor, context: Tensor) -> Tensor:
-        context, width, (first, activation, last) = context.expand(len(hidden), -1), self.spec.width, self.mix
-        shift, gain = context[:, width:].chunk(2, dim=-1)
-        inner = activation(first(self.dropout(torch.cat([hidden, context[:, :width]], dim=-1))) + shift)
-        return self.output(self.dropout(hidden + last(inner * (1 + gain))))
+        context = context.expand(len(hidden), -1)
+        right = context[:, : self.spec.width]
+        shift, gain = context[:, self.spec.width :].chunk(2, dim=-1)
+        first, activation, last = self.mix
+        inner = activation(first(self.dropout(torch.cat([hidden, right], dim=-1))) + shift)
+        return self.output(self.dropout(hidden + self.right_gain * right + last(inner * (1 + gain))))
 
     def forward(self, image: Tensor, tokens: Tensor, mask: Tensor) -> dict[str, Tensor]:
         """Each LSTM reads a caption once, and any two of their states make an edit: the text between is the gap."""
@@ -197,8 +214,11 @@ class GapFiller(Reader):
         gap = (torch.empty_like(left[..., 0]).exponential_() * GAP_WORDS * self.spec.tokens_per_word).long()
         kept, is_real = (length - caret - gap).clamp(min=0), mask.bool()
         is_edit, rows = kept > 0, torch.arange(len(tokens), device=tokens.device)[:, None].expand_as(tokens)
-        behind = torch.cat([right[rows[is_real], 0], right[rows[is_edit], kept[is_edit]]])
-        said = self.say(image).index_select(0, torch.cat([rows[is_real], rows[is_edit]]))
+        edited_rows = torch.cat([rows[is_real], rows[is_edit]])
+        tokens_behind = torch.cat([torch.zeros_like(kept[is_real]), kept[is_edit]])
+        # Unlike plain indexing, `index_select` sums the gradients of a repeated row in a fixed order.
+        behind = right.flatten(0, 1).index_select(0, edited_rows * right.shape[1] + tokens_behind)
+        said = self.say(image).index_select(0, edited_rows)
         logits = self.logits(
             torch.cat([left[is_real], left[is_edit]]), torch.cat([behind, said], dim=-1)
         ).float()

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -17,11 +17,12 @@ from ctrlcic_lib.core.storage import write_text
 from ctrlcic_lib.core.text import one_line, whole_words
 from ctrlcic_lib.evaluation.reference import cider, coco_tokens
 from ctrlcic_lib.models.icap.captioner import captioner_of
+from ctrlcic_lib.models.icap.continuing import EarlierModel
 from ctrlcic_lib.models.icap.methods import COMPLETERS, image_encoder, image_features
 from ctrlcic_lib.models.icap.networks import ShowAndTell, backward_tokens, build_network
 from ctrlcic_lib.models.icap.vocabulary import END, LstmVocabulary
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
-from ctrlcic_lib.training.data import Batches, Item, TrainingData, collate
+from ctrlcic_lib.training.data import Batches, Item, TrainingData
 from ctrlcic_lib.training.loop import Place, fit
 from ctrlcic_lib.training.plan import Plan
 from ctrlcic_lib.training.settings import Schedule
@@ -32,7 +33,10 @@ LEAST_VALIDATION = 10  # With fewer examples, the choice of an epoch would be ch
 
 
 def train_completer(plan: Plan, place: Place) -> ModelSpec:
-    """Write the weights and vocabulary. ABD-Cap takes its backward decoder from a model of its own."""
+    """Write the weights and vocabulary. ABD-Cap takes its backward decoder from a model of its own.
+
+    With `start`, every weight comes from that model, the backward decoder's too.
+    """
     method, settings, backward = plan.name, plan.settings, plan.first and plan.first.folder
     features = image_features(plan.data, plan.data, settings)
     data, validation = TrainingData(plan.data.examples, features), None
@@ -43,6 +47,9 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
     set_seed(settings.seed)
     captions = [one_line(caption) for example in data.examples for caption in example.captions]
     vocabulary = LstmVocabulary.of(captions, COMPLETERS[method].level, settings.min_word_count)
+    earlier = EarlierModel(plan.start_folder, method) if plan.start_folder else None
+    if earlier:
+        vocabulary = earlier.joined_vocabulary(vocabulary)
     rows = [vocabulary.encode(caption) for caption in captions]
     lengths = [len(row) for row in rows]
     spec = ModelSpec(
@@ -57,13 +64,16 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
         tokens_per_word=sum(lengths) / max(sum(len(whole_words(caption)) for caption in captions), 1),
         attention_only=settings.attention_only and backward is not None,
     )
+    if earlier:
+        spec = earlier.continued_spec(spec)
     network: Any = build_network(spec, vocabulary, settings.completer_dropout)
     if isinstance(network, ShowAndTell):
         network.prime(torch.tensor([token for row in rows for token in (*row, END)]))
-    if backward:
+    if earlier:
+        earlier.copy_weights(network, vocabulary)
+    elif backward:
         network.backward_decoder.load_weights(backward / WEIGHTS)
-    item = _items(network, data, rows, settings.seed)
-    batches = Batches(item, lengths, settings.completer_batch_size, settings.seed)
+    batches = _batches(network, data, rows, settings.completer_batch_size, settings.seed)
     chooser = _Chooser(network, vocabulary, validation, place.checkpoints)
     schedule = Schedule(
         **settings.pick("seed", "device", "report_to"),
@@ -86,25 +96,27 @@ def _mean_direction(features: np.ndarray) -> list[float] | None:
     )
 
 
-def _items(network: Any, data: TrainingData, rows: Sequence[list[int]], seed: int) -> Callable[[int], Item]:
+def _batches(network: Any, data: TrainingData, rows: Sequence[list[int]], size: int, seed: int) -> Batches:
     assert data.features is not None
     features, kind = data.features, COMPLETERS[network.spec.method].kind
-    guesses: list[list[int]] = []
-    for start in range(0, len(features) if kind == "abd" else 0, 256):
-        guesses += network.backward_decoder.guess(torch.tensor(features[start : start + 256])).tolist()
+    lengths = [len(row) for row in rows]
 
     def item(index: int) -> Item:
-        example, tokens = data.pairs[index][0], rows[index]
-        found = {
-            "image": features[example],
-            "tokens": [*(tokens[::-1] if kind == "backward" else tokens), END],
-        }
-        if kind == "abd":
-            typed = _typed_text(tokens, network.spec.tokens_per_word, random.Random(f"{seed} {index}"))
-            found["backward"] = backward_tokens(guesses[example], typed)
-        return found
+        tokens = rows[index][::-1] if kind == "backward" else rows[index]
+        return {"image": features[data.pairs[index][0]], "tokens": [*tokens, END]}
 
-    return item
+    if kind != "abd":
+        return Batches(item, lengths, size, seed)
+
+    guesses: list[list[int]] = []
+    for start in range(0, len(features), 256):
+        guesses += network.backward_decoder.guess(torch.tensor(features[start : start + 256])).tolist()
+
+    def edit(index: int, rng: random.Random) -> Item:
+        typed = _typed_text(rows[index], network.spec.tokens_per_word, rng)
+        return {"backward": backward_tokens(guesses[data.pairs[index][0]], typed)}
+
+    return Batches(item, lengths, size, seed, vary=edit)
 
 
 def _typed_text(tokens: list[int], tokens_per_word: float, rng: random.Random) -> list[int]:
@@ -170,8 +182,8 @@ class _Chooser:
         rows = [
             self.vocabulary.encode(one_line(text)) for example in data.examples for text in example.captions
         ]
-        item, device = _items(self.network, data, rows, 0), self.network.embedding.weight.device
-        batches = Batches(item, list(map(len, rows)), 100, 0, collate)
+        batches = _batches(self.network, data, rows, size=100, seed=0)
+        device = self.network.embedding.weight.device
         with torch.random.fork_rng():
             torch.manual_seed(0)  # The same edits after every epoch.
             tensors = ({name: value.to(device) for name, value in batch.items()} for batch in batches)
