@@ -45,6 +45,7 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
     _css = assets.style_sheet("completer", "stepping")
     _observable = (*CaptionCompleter._observable, "position")
     _done = "captioned"
+    _value: str
 
     def __init__(
         self,
