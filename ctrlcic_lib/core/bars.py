@@ -23,5 +23,6 @@ def bar(items: Iterable[Any] | None, label: str, **options: Any) -> Any:
 def in_batches(items: Sequence[Item], size: int, label: str) -> Iterator[list[Item]]:
     with bar(None, label, total=len(items)) as progress:
         for start in range(0, len(items), size):
-            yield (batch := [items[index] for index in range(start, min(start + size, len(items)))])
+            batch = [items[index] for index in range(start, min(start + size, len(items)))]
+            yield batch
             progress.update(len(batch))

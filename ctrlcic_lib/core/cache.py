@@ -25,8 +25,10 @@ class Cached:
     """
 
     def __init__(self, folder: Path, *inputs: Any, root: Path, code: Any = None) -> None:
-        own = [] if code is None or is_ours(code) else [fingerprint(code)]
-        self.folder, self.root, self.key = folder, root, digest([*map(_plain, inputs), *own])
+        code_digests = [] if code is None or is_ours(code) else [fingerprint(code)]
+        self.folder = folder
+        self.root = root
+        self.key = digest([*map(_plain, inputs), *code_digests])
 
     @property
     def is_current(self) -> bool:
@@ -44,7 +46,8 @@ class Cached:
 
         The first process's draft is kept.
         """
-        folder, token = self.folder, os.environ.get(FORCE_VARIABLE, "")
+        folder = self.folder
+        token = os.environ.get(FORCE_VARIABLE, "")
         checkpoints = self.root / "checkpoints" / f"{folder.parent.name}-{folder.name}-{self.key[:12]}{token}"
         draft = folder.with_name(f".{folder.name}.draft{processes.rank()}")
         _remove(draft)

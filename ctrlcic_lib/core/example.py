@@ -103,8 +103,12 @@ class Example:
     def _nearest(self, phrase: str) -> str:
         from rapidfuzz import process
 
-        words, length = word_spans(self.section_text), max(1, len(word_spans(phrase)))
-        runs = [self.section_text[a.start : b.end] for a, b in zip(words, words[length - 1 :], strict=False)]
+        words = word_spans(self.section_text)
+        length = max(1, len(word_spans(phrase)))
+        runs = [
+            self.section_text[first.start : last.end]
+            for first, last in zip(words, words[length - 1 :], strict=False)
+        ]
         match = process.extractOne(phrase, runs, score_cutoff=70)
         return (
             f"Did you mean {match[0]!r}?" if match else "Copy it from the text, or give a (start, end) span."
@@ -117,7 +121,8 @@ class Example:
                 f"The highlight {span!r} is neither a phrase nor a (start, end) pair of whole numbers. "
                 "Give a list, such as ['a phrase', (4, 9)]."
             )
-        checked, length = Span(int(span[0]), int(span[1])), len(self.section_text)
+        checked = Span(int(span[0]), int(span[1]))
+        length = len(self.section_text)
         if not 0 <= checked.start <= checked.end <= length:
             raise InputError(
                 f"The highlight {tuple(span)} is out of range. Use 0 <= start < end <= {length}."

@@ -72,12 +72,12 @@ def _parts(value: Any, above: frozenset[int]) -> Iterator[Any]:
     elif isinstance(value, FunctionType) and not _is_installed(value):
         yield from inner((value.__code__, value.__defaults__, value.__kwdefaults__, *_named_by(value)))
     elif isinstance(value, type) and not _is_installed(value):
-        own = (
-            item
-            for item in vars(value).items()
-            if callable(item[1]) or not item[0].startswith(("__", "_abc"))
+        members = (
+            (name, member)
+            for name, member in vars(value).items()
+            if callable(member) or not name.startswith(("__", "_abc"))
         )
-        yield from inner((value.__bases__, *own))
+        yield from inner((value.__bases__, *members))
     elif not _is_installed(value):
         yield from inner((type(value), *getattr(value, "__dict__", {}).items()))
     elif hasattr(value, "__wrapped__"):  # Such as a function under functools.cache.
@@ -92,7 +92,9 @@ def _parts(value: Any, above: frozenset[int]) -> Iterator[Any]:
 
 def _named_by(function: FunctionType) -> Iterator[Any]:
     """The outer values that it reads. One that it also sets is state, such as a counter."""
-    codes, read, written = [function.__code__], {}, set()
+    codes = [function.__code__]
+    read = {}
+    written = set()
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
         for step in dis.get_instructions(code):

@@ -29,8 +29,8 @@ class Grounding:
     def holds(self, term: str, unfinished: bool = False) -> bool:
         term = _fold(term)
         index = bisect_left(self._terms, term)
-        found = self._terms[index] if index < len(self._terms) else ""
-        return found.startswith(term) if unfinished else found == term
+        next_term = self._terms[index] if index < len(self._terms) else ""
+        return next_term.startswith(term) if unfinished else next_term == term
 
     def holds_all(self, text: str, unfinished: bool = False) -> bool:
         return all(
@@ -44,7 +44,8 @@ class Grounding:
 
         A capital that opens a sentence marks a name only where another follows it.
         """
-        missing, sentences = [], sentence_spans(caption)
+        missing = []
+        sentences = sentence_spans(caption)
         for term in _TERM.finditer(caption):
             is_candidate = term[0][0].isnumeric() or (
                 term[0][0].isupper() and term[0].lower() not in STOP_WORDS
@@ -54,8 +55,8 @@ class Grounding:
             ):
                 continue
             opens = any(
-                not _TERM.search(caption[s.start : term.start()]) and s.overlaps(term.span())
-                for s in sentences
+                not _TERM.search(caption[sentence.start : term.start()]) and sentence.overlaps(term.span())
+                for sentence in sentences
             )
             if term[0][0].isnumeric() or not opens or regex.match(r" \p{Lu}", caption[term.end() :]):
                 missing.append(Span(*term.span()))
@@ -70,7 +71,8 @@ def subject_of(caption: str) -> str:
 
 def supported_part(caption: str, grounding: Grounding) -> str:
     """`caption`, cut back to the last phrase before its first unsupported name or number."""
-    if not (missing := grounding.unsupported(caption)):
+    missing = grounding.unsupported(caption)
+    if not missing:
         return caption
     ends = [match.start() for match in _AFTER_SUBJECT.finditer(caption, endpos=missing[0].start)]
     ends = [end for end in ends if not regex.match(r" (?:is|are|was|were|has|had)\b", caption[end:])]

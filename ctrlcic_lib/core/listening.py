@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[
-    [str | None], None
-]  # Gets the best caption so far, or None from other work. It may raise.
+# Gets the best caption so far, or None from other work. It may raise.
+Listener = Callable[[str | None], None]
 _listener = ContextVar[Listener]("listener", default=lambda caption: None)
 
 

@@ -49,7 +49,8 @@ class Output:
 
     def adopt(self, name: str, content_digest: str | None = None) -> None:
         """Let a file be replaced, where the caller has made sure that nothing in it will be lost."""
-        if content_digest := content_digest or file_digest(self.folder / name):
+        content_digest = content_digest or file_digest(self.folder / name)
+        if content_digest:
             self.written[name] = content_digest
 
     def reuse(self, name: str) -> None:
@@ -170,7 +171,8 @@ def copies_in(folder: Path) -> dict[Path, Path]:
     """The original of each unchanged copy that a writer has made in `folder` or below it."""
     copies = {}
     for file in folder.rglob(f"{HIDDEN}*.written"):
-        record, parent = _read_record(file), file.parent
+        record = _read_record(file)
+        parent = file.parent
         for name, original in record["originals"].items():
             if name in record["files"] and file_digest(parent / name) == record["files"][name]:
                 copies[(parent / name).resolve()] = (parent / original).resolve()

@@ -49,11 +49,13 @@ def in_parts(
     parts = {
         folder / f"{start}.part": range(start, min(start + size, total)) for start in range(0, total, size)
     }
-    mine = [(file, rows) for file, rows in list(parts.items())[rank() :: count()] if not file.exists()]
+    parts_to_write = [
+        (file, rows) for file, rows in list(parts.items())[rank() :: count()] if not file.exists()
+    ]
     folder.mkdir(parents=True, exist_ok=True)
-    done = total - min(sum(len(rows) for _, rows in mine) * count(), total)
+    done = total - min(sum(len(rows) for _, rows in parts_to_write) * count(), total)
     with bar(None, label, total=total, initial=done) as progress:
-        for file, rows in mine:
+        for file, rows in parts_to_write:
             partial = file.with_suffix(f".{os.getpid()}")
             write([rows[start : start + batch] for start in range(0, len(rows), batch)], partial)
             partial.replace(file)

@@ -37,13 +37,14 @@ def register(
         raise InputError(f"{name!r} cannot be a name. Give one of letters, digits and _, as in name='mine'.")
     if kind not in (None, *KINDS):
         raise InputError(f"There is no kind {kind!r}. {did_you_mean(str(kind), KINDS)}")
-    for one in [kind] if kind else _kinds_of(value):
-        rivals = [one] if one in ("metric", "scorer") else ["method", "completer", "system"]
+    kinds = [kind] if kind else _kinds_of(value)
+    for entry_kind in kinds:
+        rivals = [entry_kind] if entry_kind in ("metric", "scorer") else ["method", "completer", "system"]
         if any(is_ours(entry.value) for entry in entries(*rivals) if entry.name == name):
             if len(rivals) > 1:  # Model folders and cached captions go by these names.
                 raise InputError(f"{name!r} is the name of one of ctrlcic's own models. Choose another.")
-            warnings.warn(f"Your {one} {name!r} takes the place of ctrlcic's own.", stacklevel=2)
-        _entries[one, name] = Entry(name, label or name, value)
+            warnings.warn(f"Your {entry_kind} {name!r} takes the place of ctrlcic's own.", stacklevel=2)
+        _entries[entry_kind, name] = Entry(name, label or name, value)
     fingerprint(value)  # Before it has run, and filled any list or cache of its own.
     return value
 
@@ -60,11 +61,12 @@ def names(*kinds: str) -> list[str]:
 def resolve(given: Any, *kinds: str) -> Entry:
     """The entry of a name, or one for an object. A class is made into an instance."""
     if isinstance(given, str):
-        if not (found := [entry for entry in entries(*kinds) if entry.name == given]):
+        matching = [entry for entry in entries(*kinds) if entry.name == given]
+        if not matching:
             raise InputError(f"There is no {kinds[0]} {given!r}. {did_you_mean(given, names(*kinds))}")
     else:
-        found = [entry for entry in entries(*kinds) if entry.value is given or entry.value is type(given)]
-    entry = found[0] if found else Entry(name_of(given), name_of(given), given)
+        matching = [entry for entry in entries(*kinds) if entry.value is given or entry.value is type(given)]
+    entry = matching[0] if matching else Entry(name_of(given), name_of(given), given)
     value = entry.value if isinstance(given, str) else given
     return entry._replace(value=value() if isinstance(value, type) else value)
 
@@ -85,7 +87,11 @@ def _kinds_of(value: Any) -> list[str]:
     if kind := getattr(value, "registry_kind", None):
         return [kind]
     parameters = inspect.signature(value).parameters.values() if callable(value) else []
-    needed = [one.name for one in parameters if one.default is one.empty and one.kind < one.VAR_POSITIONAL]
+    needed = [
+        parameter.name
+        for parameter in parameters
+        if parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+    ]
     if len(needed) == 3:
         return ["metric"]
     if len(needed) == 2:
