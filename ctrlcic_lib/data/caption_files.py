@@ -50,8 +50,8 @@ def located(example: Example, highlights: Any) -> list[Span]:
         return example.locate(highlights)
     phrases = phrases_in(cell_text(highlights), example.section_text)
     # A phrase can stand in several places, and the example's own highlight knows which was meant.
-    own = (spans for spans in example.highlight_sets if set(example.phrases(spans)) == set(phrases))
-    return next(own, None) or example.locate(filter(None, phrases))
+    same_phrases = (spans for spans in example.highlight_sets if set(example.phrases(spans)) == set(phrases))
+    return next(same_phrases, None) or example.locate(filter(None, phrases))
 
 
 def caption_rows(path: Path, examples: Sequence[Example] = ()) -> list[CaptionRow]:
@@ -71,10 +71,8 @@ def _rows_in(path: Path) -> Iterator[CaptionRow]:
     for row in rows:
         if isinstance(row, Skipped):
             raise InputError(str(row))
-        place, cells = (
-            f"{path}, line {row.line}",
-            {plain_name(name): cell for name, cell in row.cells.items()},
-        )
+        place = f"{path}, line {row.line}"
+        cells = {plain_name(name): cell for name, cell in row.cells.items()}
         for name in ("id", "caption"):
             if name not in cells:
                 raise InputError(f"{place} has no column {name!r}, only {list(cells)}. Give id and caption.")

@@ -51,7 +51,8 @@ def as_text(name: str, cell: Any, limit: int) -> str:
 
 def _printed_list(text: str) -> Any:
     def as_python(piece: re.Match[str]) -> str:
-        return (piece["item"] or "") + "," * (piece["gap"] is not None)
+        comma = "" if piece["gap"] is None else ","
+        return (piece["item"] or "") + comma
 
     return ast.literal_eval(_NUMPY_PIECE.sub(as_python, text))
 
@@ -73,7 +74,8 @@ def as_list(cell: Any) -> list[Any]:
 def as_captions(name: str, cell: Any, limit: int) -> list[str]:
     # Karpathy's sentences are objects, with the text under "raw".
     items = (item.get("raw", item) if isinstance(item, dict) else item for item in as_list(cell))
-    return [text for item in items if (text := as_text(name, item, limit).strip())]
+    texts = (as_text(name, item, limit).strip() for item in items)
+    return [text for text in texts if text]
 
 
 def other_captions(target: str, captions: Iterable[str]) -> list[str]:
@@ -83,8 +85,6 @@ def other_captions(target: str, captions: Iterable[str]) -> list[str]:
 
 def phrases_in(cell: str, text: str) -> list[str]:
     """Highlights joined by `|`, unless the bar is part of a phrase of `text`."""
-    return (
-        [cell]
-        if cell in text or "|" not in cell
-        else [part.strip() for part in cell.split("|") if part.strip()]
-    )
+    if cell in text or "|" not in cell:
+        return [cell]
+    return [part.strip() for part in cell.split("|") if part.strip()]

@@ -43,17 +43,18 @@ def is_known(name: str, columns: Mapping[str, str | int]) -> bool:
 def fields_of(names: tuple[str, ...], columns: tuple[tuple[str, str | int], ...]) -> dict[str, list[str]]:
     """For each field that is present, the columns that hold it. Only `captions` may have several."""
     chosen = {
-        field: [n for n in names if plain_name(n) == plain_name(str(column))] for field, column in columns
+        field: [name for name in names if plain_name(name) == plain_name(str(column))]
+        for field, column in columns
     }
     free = [name for name in names if not any(name in taken for taken in chosen.values())]
     for field, (usual, vague) in _NAMES.items():
         if field not in chosen:
             chosen[field] = _best_columns(
-                field, free, [[field], usual.split(), *([n] for n in vague.split())]
+                field, free, [[field], usual.split(), *([name] for name in vague.split())]
             )
     if chosen["image"] and "image_url" not in dict(columns):  # Beside an image, `url` is likelier its page's.
         chosen["image_url"] = [name for name in chosen["image_url"] if plain_name(name) != "url"]
-    return {field: found for field, found in chosen.items() if found}
+    return {field: holders for field, holders in chosen.items() if holders}
 
 
 def _best_columns(field: str, names: list[str], ranks: list[list[str]]) -> list[str]:
@@ -61,12 +62,12 @@ def _best_columns(field: str, names: list[str], ranks: list[list[str]]) -> list[
     if field == "captions" and numbered:
         return [name for name in names if name in numbered or plain_name(name) in ("caption", "captions")]
     for rank in ranks:
-        found = [name for name in names if plain_name(name) in rank]
-        if len(found) > 1 and field != "captions":
+        matching = [name for name in names if plain_name(name) in rank]
+        if len(matching) > 1 and field != "captions":
             raise InputError(
-                f"The columns {found} could each be the {field}. "
-                f"Choose with columns={{{field!r}: {found[0]!r}}}."
+                f"The columns {matching} could each be the {field}. "
+                f"Choose with columns={{{field!r}: {matching[0]!r}}}."
             )
-        if found:
-            return found
+        if matching:
+            return matching
     return []

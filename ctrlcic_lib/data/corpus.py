@@ -104,7 +104,8 @@ def read_corpus(
     from ctrlcic_lib.data.store import store
 
     if isinstance(source, str) and source == "sample-zh":
-        source, columns = "sample", {"captions": "captions_zh", **(columns or {})}
+        source = "sample"
+        columns = {"captions": "captions_zh", **(columns or {})}
     options = Options(columns or {}, encoding, images, where or {}, limit, strict)
     table, skipped = store(checked_records(rows_of(source, format, options), options), options)
     if not table.num_rows:

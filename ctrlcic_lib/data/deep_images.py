@@ -21,7 +21,11 @@ def grey(image: Image.Image) -> Image.Image:
     import numpy as np
 
     tags = getattr(image, "tag_v2", {})
-    whites = (4095,) if tags.get(BITSPERSAMPLE) == (12,) else (1, *_WHITES) if image.mode == "F" else _WHITES
+    whites: tuple[int, ...] = _WHITES
+    if tags.get(BITSPERSAMPLE) == (12,):
+        whites = (4095,)
+    elif image.mode == "F":
+        whites = (1, *_WHITES)
     values = _eight_bit(np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0), whites)
     return Image.fromarray(255 - values if tags.get(PHOTOMETRIC_INTERPRETATION) == 0 else values)
 

@@ -62,7 +62,8 @@ def fetch_and_report(
         return replace(example, extra=_public(example.extra))
 
     def fetched() -> Iterator[Example]:
-        progress, kept = bar(_in_parallel(localise, corpus), "Images", total=len(corpus)), 0
+        progress = bar(_in_parallel(localise, corpus), "Images", total=len(corpus))
+        kept = 0
         for example, result in progress:
             try:
                 yield result.result()
@@ -117,8 +118,10 @@ def addresses_to_try(url: str, width: int, original_width: Any = None) -> list[s
     if not match:
         return [url]
     project = match["project"].replace("http://upload.wikimedia.org", "https://upload.wikimedia.org")
-    name, suffix = match["name"], PurePosixPath(match["name"]).suffix.lower()
-    original, folder = f"{project}/{match['folder']}/{name}", f"{project}/thumb/{match['folder']}/{name}"
+    name = match["name"]
+    suffix = PurePosixPath(match["name"]).suffix.lower()
+    original = f"{project}/{match['folder']}/{name}"
+    folder = f"{project}/thumb/{match['folder']}/{name}"
     original = re.sub(r"^https?://thumb\.wikimedia\.org/", "https://upload.wikimedia.org/", original)
     if re.search(rf"[/-]{width}px-", url[match.end() :]):
         return [url.replace(match["project"], project), original]  # As the API gave it.

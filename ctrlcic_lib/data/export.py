@@ -74,7 +74,8 @@ def relative_image(image: str | Path | Image | None, folder: Path) -> str | None
     if image is None:
         return None
     if isinstance(image, Image):
-        load_image(image).save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        load_image(image).save(buffer, "PNG")
         return _save_image(buffer.getvalue(), folder)
     if Path(image).is_relative_to(cache_folder() / "embedded"):  # The cache may be deleted at any time.
         return _save_image(Path(image).read_bytes(), folder)
@@ -88,7 +89,8 @@ def name_by_content(content: bytes) -> str:
 
 
 def _save_image(content: bytes, folder: Path) -> str:
-    path = folder / (name := name_by_content(content))
+    name = name_by_content(content)
+    path = folder / name
     if path.exists() and path.read_bytes() != content:
         set_aside(path)
     if not path.exists():

@@ -37,14 +37,17 @@ def embed_texts(clip: Any, tokens: torch.Tensor) -> torch.Tensor:
     """As `clip.encode_text`. A causal tower never reads past a text's end, so the padding up to 77 can go."""
     if getattr(clip, "text_pool_type", "") != "argmax" or not torch.is_tensor(clip.attn_mask):
         return clip.encode_text(tokens).float()
-    ends, found = tokens.argmax(dim=1), []
-    for rows in (order := ends.argsort()).split(16):
+    ends = tokens.argmax(dim=1)
+    embeddings = []
+    order = ends.argsort()
+    for rows in order.split(16):
         length = int(ends[rows].max()) + 1
         states = clip.token_embedding(tokens[rows, :length]) + clip.positional_embedding[:length]
         states = clip.transformer(states, attn_mask=clip.attn_mask[:length, :length])
-        last, project = clip.ln_final(states[range(len(rows)), ends[rows]]), clip.text_projection
-        found.append(project(last) if callable(project) else last @ project)
-    return torch.cat(found)[order.argsort()].float()
+        last = clip.ln_final(states[range(len(rows)), ends[rows]])
+        project = clip.text_projection
+        embeddings.append(project(last) if callable(project) else last @ project)
+    return torch.cat(embeddings)[order.argsort()].float()
 
 
 def text_encoder(name: str, device: torch.device) -> Callable[[list[str]], np.ndarray]:

@@ -61,10 +61,12 @@ def _detect_encoding(path: Path) -> str:
 
 def read_text(path: Path, encoding: str | None, limit: int) -> str:
     with open_text(path, encoding) as file:
-        pieces, length = [], 0
+        pieces = []
+        length = 0
         while piece := file.read(_SAMPLE_BYTES):
             pieces.append(piece)
-            if (length := length + len(piece)) > limit:
+            length += len(piece)
+            if length > limit:
                 raise InputError(
                     f"It is over the limit of {limit:,} characters. Divide it into smaller files."
                 )

@@ -28,7 +28,9 @@ _NOT_MISSED = re.compile(
 
 def files_under(folder: Path) -> Iterator[Path]:
     """All but hidden ones, through links too. A folder that cannot be opened comes as if it were a file."""
-    root, seen, closed = folder.resolve(), set(), list[OSError]()
+    root = folder.resolve()
+    seen = set()
+    closed: list[OSError] = []
     for parent, children, names in os.walk(folder, onerror=closed.append, followlinks=True):
         target = Path(parent).resolve()
         is_linked = target != root / os.path.relpath(parent, folder)
@@ -86,7 +88,9 @@ def left_over(files: list[Path], read: list[Path], options: Options) -> Iterator
     pictures = [path for path in read if image_files.claims(path, options)]
     taken = {*read, *map(image_files.caption_file, pictures)}
     has_split_lists = keyed_captions.claims(read[0], options)
-    corpus = "the pictures" if pictures else read[0].name + " and its like" * (len(read) > 1)
+    corpus = "the pictures" if pictures else read[0].name
+    if not pictures and len(read) > 1:
+        corpus += " and its like"
     for path in files:
         if path in taken or _NOT_MISSED.fullmatch(path.name):
             continue

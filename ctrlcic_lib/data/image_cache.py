@@ -19,7 +19,9 @@ class ImageCache(Generic[Value]):
     def get(self, model: Hashable, image: Image, compute: Callable[[], Value]) -> Value:
         key = (model, digest([image.size, image.tobytes()]))
         value = self._values.pop(key, None)
-        self._values[key] = value = compute() if value is None else value
+        if value is None:
+            value = compute()
+        self._values[key] = value
         if len(self._values) > self._size:
             self._values.popitem(last=False)
         return value

@@ -42,8 +42,9 @@ def _folded(name: str) -> str:
 
 def _listing(folder: str) -> dict[str, list[str]]:
     entries = defaultdict(list)
-    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) and os.access(folder, os.R_OK) else ():
-        entries[_folded(name)].append(os.path.join(folder, name))
+    if os.path.isdir(folder) and os.access(folder, os.R_OK):
+        for name in sorted(os.listdir(folder)):
+            entries[_folded(name)].append(os.path.join(folder, name))
     return entries
 
 
@@ -58,7 +59,8 @@ class ImageFinder:
         name = os.path.expanduser(moved(name).replace("\\", "/"))
         suffixes = ("",) if name.lower().endswith(IMAGE_SUFFIXES) else ("", *IMAGE_SUFFIXES)
         for suffix, folder in product(suffixes, folders):
-            if os.path.isfile(path := os.path.join(folder, name + suffix)):
+            path = os.path.join(folder, name + suffix)
+            if os.path.isfile(path):
                 return Found(_absolute(path))
         parts = name.split("/")
         for start in range(len(parts) if _ABSOLUTE.match(name) else 1):
@@ -123,7 +125,9 @@ def with_image_paths(rows: Rows, options: Options) -> Rows:
     pairs = located()
     for first in pairs:
         # After the first such path the rest waits on disk, since its rival may be the last row.
-        for [(row, dropped)] in grouped(enumerate(chain([first], pairs))) if first[1] else [[first]]:
+        _, first_dropped = first
+        groups = grouped(enumerate(chain([first], pairs))) if first_dropped else [[first]]
+        for [(row, dropped)] in groups:
             rivals = origins[row.image_path] - {dropped} if isinstance(row, Row) and dropped else set()
             if isinstance(row, Row) and not all(rival.startswith(dropped + "/") for rival in rivals):
                 reason = (

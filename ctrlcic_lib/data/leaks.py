@@ -30,7 +30,9 @@ def find_leaks(corpus: Iterable[Example]) -> pd.DataFrame:
         for group in grouped(uses):
             ids = [list(dict.fromkeys(use[3] for use in group if use[2] == split)) for split in SPLITS]
             if sum(map(bool, ids)) > 1:
-                leaks.append((*group[0][:2], *map(len, ids), [i for some in ids for i in some[:_IDS_SHOWN]]))
+                kind, value = group[0][:2]
+                shown_ids = [id_ for split_ids in ids for id_ in split_ids[:_IDS_SHOWN]]
+                leaks.append((kind, value, *map(len, ids), shown_ids))
     leaks.sort(key=lambda leak: _KINDS.index(leak[0]))
     return pd.DataFrame(leaks, columns=["kind", "value", *SPLITS, "ids"])
 

@@ -91,14 +91,17 @@ def _record(row: Row, options: Options, hashes: ImageHashes, seen: sqlite3.Conne
 
 
 def _content(cells: dict[str, Any]) -> dict[str, Any]:
-    content: dict[str, Any] = {f: as_text(f, cells.get(f), limits.MAX_TEXT_CHARACTERS) for f in CONTEXT}
+    content: dict[str, Any] = {
+        field: as_text(field, cells.get(field), limits.MAX_TEXT_CHARACTERS) for field in CONTEXT
+    }
     for field in ("page_title", "section_title"):  # Not section_text, which offsets count into.
         content[field] = content[field].strip()
     for field in ("captions", "other_captions"):
         content[field] = as_captions(field, cells.get(field), limits.MAX_CAPTION_CHARACTERS)
     text = content["section_text"]
     sets: list[Any] = [
-        phrases_in(one, text) if isinstance(one, str) else one for one in as_list(cells.get("highlight_sets"))
+        phrases_in(highlights, text) if isinstance(highlights, str) else highlights
+        for highlights in as_list(cells.get("highlight_sets"))
     ]
     content["highlight_sets"] = (
         sets and Example(section_text=content["section_text"], highlight_sets=sets).highlight_sets
@@ -111,12 +114,14 @@ def _content(cells: dict[str, Any]) -> dict[str, Any]:
 
 def _image(row: Row, options: Options, extra: dict[str, Any]) -> tuple[str | None, str]:
     """The path of the row's image and the name that it was given. What is not read goes into `extra`."""
-    image, name = row.cells.get("image"), ""
+    image = row.cells.get("image")
+    name = ""
     if isinstance(image, dict) and image.keys() & {"bytes", "path"}:  # Hugging Face's image feature.
         name = as_text("image", image.get("path"), limits.MAX_CAPTION_CHARACTERS)
         image = image.get("bytes") or name
     if isinstance(image, Image):
-        load_image(image).save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        load_image(image).save(buffer, "PNG")
         image = buffer.getvalue()
     if isinstance(image, str) and image.startswith("data:"):
         image = embedded_bytes(image)
@@ -134,7 +139,11 @@ def _image(row: Row, options: Options, extra: dict[str, Any]) -> tuple[str | Non
 
 def _content_id(content: dict[str, Any], image_hash: str) -> str:
     """Stays the same when rows move or columns are added."""
-    essence = [image_hash, content["extra"].get("image_url"), *(content[f] for f in (*CONTEXT, "captions"))]
+    essence = [
+        image_hash,
+        content["extra"].get("image_url"),
+        *(content[field] for field in (*CONTEXT, "captions")),
+    ]
     return hashlib.sha256(json.dumps(essence).encode()).hexdigest()[:16]
 
 

@@ -48,7 +48,8 @@ class Client:
         self._agent = f"ctrlcic-bot/{version('ctrlcic')} ({contact.strip()}) requests/{requests.__version__}"
         self._seconds_between = seconds_between
         self._next_turn = 0.0
-        self._lock, self._local = threading.Lock(), threading.local()
+        self._lock = threading.Lock()
+        self._local = threading.local()
         self._robots: dict[str, RobotFileParser] = {}
 
     def get(
@@ -68,7 +69,8 @@ class Client:
                 with self._session().get(url, params=parameters, stream=True, timeout=30) as response:
                     # MediaWiki reports an overloaded database with status 200.
                     is_lagged = response.headers.get("MediaWiki-API-Error") in ("maxlag", "ratelimited")
-                    status, is_timed = response.status_code, "Retry-After" in response.headers
+                    status = response.status_code
+                    is_timed = "Retry-After" in response.headers
                     if (
                         is_lagged
                         or (status == 503 and is_timed)
@@ -123,7 +125,8 @@ class Client:
         length = response.headers.get("Content-Length", "")
         if length.isdecimal() and int(length) > max_bytes:
             raise too_large
-        body, deadline = bytearray(), time.monotonic() + LONGEST_DOWNLOAD_SECONDS
+        body = bytearray()
+        deadline = time.monotonic() + LONGEST_DOWNLOAD_SECONDS
         for piece in response.iter_content(2**16):
             body += piece
             if len(body) > max_bytes:

@@ -68,7 +68,10 @@ class Wiki:
 
     def articles_in(self, category: str) -> Iterator[str]:
         """Only the wiki knows whether what stands before a colon is its own word for "Category"."""
-        for title in [category] * (":" in category) + [f"Category:{category}"]:
+        titles = [f"Category:{category}"]
+        if ":" in category:
+            titles.insert(0, category)
+        for title in titles:
             with suppress(NoSuchPage):
                 for part in self.query(list="categorymembers", cmtitle=title, cmnamespace=0, cmlimit="max"):
                     yield from (member["title"] for member in part["categorymembers"])
@@ -77,7 +80,7 @@ class Wiki:
     def files(self, titles: list[str], width: int) -> dict[str, dict[str, Any]]:
         """Addresses, sizes and credits, under the titles as they were asked for."""
         asked: dict[str, str] = {}
-        found: dict[str, dict[str, Any]] = {}
+        file_infos: dict[str, dict[str, Any]] = {}
         for start in range(0, len(titles), _TITLES_PER_CALL):
             for part in self.query(
                 titles="|".join(titles[start : start + _TITLES_PER_CALL]),
@@ -90,8 +93,8 @@ class Wiki:
                 # A file on Commons is "missing" from the wiki that shows it, and still has its imageinfo.
                 for page in part.get("pages", []):
                     if page.get("imageinfo") and "url" in page["imageinfo"][0]:
-                        found.setdefault(asked.get(page["title"], page["title"]), page["imageinfo"][0])
-        return found
+                        file_infos.setdefault(asked.get(page["title"], page["title"]), page["imageinfo"][0])
+        return file_infos
 
 
 def build_corpus(
@@ -109,7 +112,8 @@ def build_corpus(
 
     `max_pages` bounds the pages taken from `category`. Running it again resumes.
     """
-    folder, wiki = Path(out_dir).expanduser(), Wiki(api_url, contact)
+    folder = Path(out_dir).expanduser()
+    wiki = Wiki(api_url, contact)
     titles = [titles] if isinstance(titles, str) else [str(title) for title in titles or ()]
     check_sizes(width, max_bytes)
     if not titles and not category:
@@ -170,8 +174,10 @@ def _examples(page: dict[str, Any], api_url: str, failures: list[dict[str, str]]
     title = quote(page["title"].replace(" ", "_"))
     page_url = urljoin(api_url, f"index.php?title={title}&oldid={page['revid']}")
     for number, cells in enumerate(page["figures"]):
-        name, example_id = _file_title(cells["image"]), f"{page['pageid']}-{number}"
-        if not (file := page["files"].get(name)):
+        name = _file_title(cells["image"])
+        example_id = f"{page['pageid']}-{number}"
+        file = page["files"].get(name)
+        if not file:
             failures.append({"id": example_id, "url": page_url, "reason": f"The wiki does not know {name}."})
             continue
         extra = {

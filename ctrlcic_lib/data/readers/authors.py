@@ -70,9 +70,8 @@ def read(paths: Sequence[Path], options: Options) -> Rows:
         if not by_page:
             return
     for page, pointers in by_page.items():
-        yield from (
-            Skipped(file, p.line, f"The shards have no record {page}. Give them all.") for p in pointers
-        )
+        for pointer in pointers:
+            yield Skipped(file, pointer.line, f"The shards have no record {page}. Give them all.")
 
 
 def _pages(shards: Sequence[Path]) -> Iterator[bytes | None]:
@@ -85,7 +84,8 @@ def _pages(shards: Sequence[Path]) -> Iterator[bytes | None]:
 
 def _pointers(table: Path, options: Options) -> Iterator[Pointer | Skipped]:
     """A split CSV's rows are numbered after the missing images are dropped. A test CSV repeats each image."""
-    position, seen = -1, set()
+    position = -1
+    seen = set()
     for row in delimited.read([table], replace(options, columns={})):
         if isinstance(row, Row) and row.cells.get("exist", "1").strip().lower() in ("0", "0.0", "false"):
             continue
@@ -124,7 +124,9 @@ def _cells(pointer: Pointer, images: list[wikiweb2m.PageImage]) -> dict[str, Any
 
 
 def _located(sets: Any, text: str) -> tuple[list[Any], list[str]]:
-    example, located, problems = Example(section_text=str(text)), [], []
+    example = Example(section_text=str(text))
+    located = []
+    problems = []
     for number, phrases in enumerate(sets if isinstance(sets, list) else [sets]):
         try:
             located.append(example.locate(phrases))

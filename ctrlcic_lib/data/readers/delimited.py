@@ -57,11 +57,13 @@ def read(path: Path, options: Options) -> Rows:
 
 
 def table_in(path: Path, options: Options) -> Table:
-    file, lines = str(path), numbered_lines(path, options.encoding)
+    file = str(path)
+    lines = numbered_lines(path, options.encoding)
     opening = list(islice(lines, HEADER_SEARCH_ROWS))
     texts = [(line or "")[:20_000] for _, line in opening]
     above: list[list[str]] = []
-    header, first = None, next(filter(str.strip, texts), "")
+    header = None
+    first = next(filter(str.strip, texts), "")
     if has_header(options):
         position = header_position([re.split(f"[{_DELIMITERS}]", text) for text in texts], options)
         delimiter = _division(texts[position], options)[1]
@@ -104,9 +106,11 @@ def _split_rows(
         while numbered := (given_back.popleft() if given_back else next(unread, None)):
             size = size if taken else 0
             taken.append(numbered)
-            if numbered[1] is None or (size := size + len(numbered[1])) > limits.MAX_RECORD_SIZE:
+            line = numbered[1]
+            size += len(line or "")
+            if line is None or size > limits.MAX_RECORD_SIZE:
                 raise csv.Error(too_long())
-            yield numbered[1]
+            yield line
 
     def is_plain_row(line: str | None) -> bool:
         """Tabs and bars are rare in text, so such files often go without quoting."""

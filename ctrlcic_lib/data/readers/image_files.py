@@ -27,15 +27,15 @@ def caption_file(image: Path) -> Path | None:
 
 
 def read(paths: Sequence[Path], options: Options) -> Rows:
-    for folder in {
-        folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)
-    }:
+    parents = {path.parent for path in paths}
+    folders = {folder for parent in parents for folder in (parent, *parent.parents)}
+    for folder in folders:
         if is_unfinished(folder, TXT_EXPORT):
             raise InputError(f"An export into {folder} was cut short, so captions are missing. Export again.")
-    is_said = False
+    has_warned = False
     for row in _pictures(paths, options):
-        if not is_said and isinstance(row, Row) and _is_prose(row.cells.get("captions", [])):
-            is_said = True
+        if not has_warned and isinstance(row, Row) and _is_prose(row.cells.get("captions", [])):
+            has_warned = True
             warnings.warn(
                 f"The text beside {Path(row.file).name} looks like an article, but each line is read as a caption. "
                 "To read such files as context, give columns={'section_text': 'txt'}.",

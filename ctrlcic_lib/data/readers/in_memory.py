@@ -18,9 +18,11 @@ def claims(source: Any) -> bool:
 
 def read(source: Any, options: Options) -> Rows:
     folders = (str(options.image_folder or Path.cwd()),)
-    for name, dataset in source.items() if isinstance(source, Mapping) else [(source.split or "", source)]:
+    datasets = source.items() if isinstance(source, Mapping) else [(source.split or "", source)]
+    for name, dataset in datasets:
         split = split_named_in(str(name))
         # As Arrow, images stay the bytes that they were, and a broken one costs only its row.
         batches = dataset.with_format("arrow").iter(BATCH_ROWS)
-        for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
+        records = (record for batch in batches for record in batch.to_pylist())
+        for number, record in enumerate(records, 1):
             yield Row(f"dataset {name}".strip(), number, record, folders, split)

@@ -42,7 +42,8 @@ def read(path: Path, options: Options) -> Rows:
     if isinstance(document, dict) and isinstance(document.get("images"), list):
         folders = separate_image_folders(path, options)
         rows = (
-            json_lines.json_row(str(path), n, image, folders) for n, image in enumerate(document["images"], 1)
+            json_lines.json_row(str(path), number, image, folders)
+            for number, image in enumerate(document["images"], 1)
         )
         yield from (
             _coco(rows, document["annotations"], path) if "annotations" in document else map(_karpathy, rows)

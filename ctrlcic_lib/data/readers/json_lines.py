@@ -14,7 +14,8 @@ def claims(path: Path, options: Options) -> bool:
 
 @each_file
 def read(path: Path, options: Options) -> Rows:
-    file, folders = str(path), image_folders(path, options)
+    file = str(path)
+    folders = image_folders(path, options)
     for number, line in numbered_lines(path, options.encoding):
         if line is None:
             yield Skipped(file, number, too_long())

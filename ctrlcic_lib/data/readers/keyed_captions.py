@@ -36,8 +36,10 @@ def read(paths: Sequence[Path], options: Options) -> Rows:
     listed = _listed_splits({path.parent for path in paths}, options)
     folders = {str(path): separate_image_folders(path, options) for path in paths}
     lines = _read_lines(paths, options)
-    for group in grouped((_image_id(r.cells["image"]) if isinstance(r, Row) else r, r) for r in lines):
-        if isinstance(first := group[0], Skipped):
+    keyed_rows = ((_image_id(row.cells["image"]) if isinstance(row, Row) else row, row) for row in lines)
+    for group in grouped(keyed_rows):
+        first = group[0]
+        if isinstance(first, Skipped):
             yield first
             continue
         cells = {"id": _image_id(first.cells["image"]), "image": first.cells["image"]}
@@ -74,10 +76,12 @@ def _image_id(name: str) -> str:
 def _listed_splits(folders: set[Path], options: Options) -> dict[str, str]:
     splits: dict[str, str] = {}
     for path in sorted(chain.from_iterable(folder.iterdir() for folder in folders)):
-        if (match := SPLIT_LIST.fullmatch(path.name)) and not claims(path, options):
+        match = SPLIT_LIST.fullmatch(path.name)
+        if match and not claims(path, options):
             split = standard_split(match[1] or match[2])
             for number, line in numbered_lines(path, options.encoding):
-                if (name := (line or "").strip()) and splits.setdefault(_image_id(name), split) != split:
+                name = (line or "").strip()
+                if name and splits.setdefault(_image_id(name), split) != split:
                     raise InputError(
                         f"{path}, line {number}: another split lists {name} too. Remove it from one."
                     )

@@ -66,7 +66,8 @@ def named_rows(
             yield Skipped(file, line, reason)
         else:
             padded = zip(names, [*cells, *[""] * len(names)], strict=False)
-            yield Row(file, line, {n: c for n, c in padded if not (n.isdecimal() and is_blank(c))}, folders)
+            named = {name: cell for name, cell in padded if not (name.isdecimal() and is_blank(cell))}
+            yield Row(file, line, named, folders)
 
 
 def _column_names(header: Sequence[Any]) -> list[str]:

@@ -52,9 +52,8 @@ class SequenceExample:
 
 
 def _values(feature: Any) -> list[Any]:
-    return [text.decode(errors="surrogateescape") for text in feature.texts.value] or list(
-        feature.numbers.value
-    )
+    texts = [text.decode(errors="surrogateescape") for text in feature.texts.value]
+    return texts or list(feature.numbers.value)
 
 
 def payloads(path: Path) -> Iterator[bytes | None]:

@@ -42,7 +42,8 @@ def page_images(payload: bytes | None) -> Iterator[PageImage]:
     page = SequenceExample(payload)
     if not page.value("page_url"):
         raise InputError("The record has no page_url, so it is not from WikiWeb2M.")
-    page_id, count = hashlib.sha256(ascii(page.value("page_url")).encode()).hexdigest()[:16], 0
+    page_id = hashlib.sha256(ascii(page.value("page_url")).encode()).hexdigest()[:16]
+    count = 0
     for section in range(page.steps("section_image_url")):
         urls = page.values("section_image_url", section)
         if not any(urls):
