@@ -28,8 +28,10 @@ class Branches:
 
     def rows(self, rows: list[int]) -> "Branches":
         """New branches that go on from these rows, in this order."""
-        cache, trunk_of = fork_cache(self.cache), [self.trunk_of[row] for row in rows]
-        if len(kept := sorted(set(trunk_of))) < len(set(self.trunk_of)):
+        cache = fork_cache(self.cache)
+        trunk_of = [self.trunk_of[row] for row in rows]
+        kept = sorted(set(trunk_of))
+        if len(kept) < len(set(self.trunk_of)):
             cache.reorder_cache(torch.tensor(kept, device=self.visible.device))
         return Branches(cache, list(map(kept.index, trunk_of)), self.visible[rows], self.next_position[rows])
 
@@ -42,14 +44,16 @@ class Branches:
     def read(self, language: Any, tokens: Tensor, mask: Tensor) -> Tensor:
         """Add [row, position] tokens, in place. Returns their final hidden states."""
         members, seats = seating(self.trunk_of, max(self.trunk_of) + 1, tokens.device)
-        new, width = tokens.shape[1], members.shape[1]
+        new = tokens.shape[1]
+        width = members.shape[1]
         own_seat = torch.nn.functional.one_hot(seats % width, width).bool()
         own_tokens = mask.bool()[:, None].expand(-1, new, -1).tril()
         added = (own_seat[:, None, :, None] & own_tokens[:, :, None]).flatten(2)
         sees = torch.cat([self.visible[:, None].expand(-1, new, -1), added], dim=2)  # [row, new, position]
         hidden = torch.where(sees, 0.0, torch.finfo(language.dtype).min).to(language.dtype)
         positions = self.next_position[:, None] + (mask.cumsum(dim=1) - 1).clamp(min=0)
-        self.visible, self.next_position = sees[:, -1], self.next_position + mask.sum(dim=1)
+        self.visible = sees[:, -1]
+        self.next_position = self.next_position + mask.sum(dim=1)
         states = language(
             input_ids=tokens[members].flatten(1),
             attention_mask=hidden[members].flatten(1, 2)[:, None],

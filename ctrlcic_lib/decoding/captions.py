@@ -17,7 +17,10 @@ def write_captions(
 
     def texts(goal: Goal, hypotheses: list[Hypothesis]) -> list[str]:
         """Tidied where that leaves the required phrases whole."""
-        forms = ((one_line(tidy(goal.row, one.text)), one_line(one.text)) for one in hypotheses)
+        forms = (
+            (one_line(tidy(goal.row, hypothesis.text)), one_line(hypothesis.text))
+            for hypothesis in hypotheses
+        )
         whole = ([form for form in pair if all(phrase in form for phrase in goal.required)] for pair in forms)
         return list(dict.fromkeys(pair[0] for pair in whole if pair))
 
@@ -27,4 +30,4 @@ def write_captions(
     forcing = [replace(goals[index], beams=max(goals[index].beams, REQUIRED_BEAMS)) for index in short]
     for index, hypotheses in zip(short, search(decoder, forcing), strict=True):
         captions[index] += texts(goals[index], hypotheses)
-    return [list(dict.fromkeys(found))[: goal.beams] for goal, found in zip(goals, captions, strict=True)]
+    return [list(dict.fromkeys(written))[: goal.beams] for goal, written in zip(goals, captions, strict=True)]

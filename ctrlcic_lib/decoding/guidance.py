@@ -22,7 +22,9 @@ class Guided(Decoder):
 
     def __init__(self, decoder: Decoder, strengths: Sequence[Strength]) -> None:
         self.vocabulary, self.end, self.device = decoder.vocabulary, decoder.end, decoder.device
-        self._decoder, self._strengths, self._texts = decoder, list(strengths), [""] * len(strengths)
+        self._decoder = decoder
+        self._strengths = list(strengths)
+        self._texts = [""] * len(strengths)
         # Only for rows that are still guided.
         self._plain_row = {row: len(strengths) + row for row in range(len(strengths))}
         self.logprobs = self._combined()
@@ -52,7 +54,7 @@ class Guided(Decoder):
     def _combined(self) -> Tensor:
         logprobs = self._decoder.logprobs[: len(self._strengths)].clone()
         for row, plain_row in self._plain_row.items():
-            own = logprobs[row]
-            lean = self._strengths[row](self._texts[row]) * (own - self._decoder.logprobs[plain_row])
-            logprobs[row] += torch.where(own > own.max() + PLAUSIBLE, lean, lean.clamp(max=0))
+            prompted = logprobs[row]
+            lean = self._strengths[row](self._texts[row]) * (prompted - self._decoder.logprobs[plain_row])
+            logprobs[row] += torch.where(prompted > prompted.max() + PLAUSIBLE, lean, lean.clamp(max=0))
         return logprobs.log_softmax(dim=1)

@@ -49,8 +49,9 @@ def complete(
     else:
         words = [typed + ending for ending in endings[:3] if typed and vocabulary.spells(typed + ending)]
         goals = [goal, *(Goal(0, room, begins=word, rule=rule) for word in words)]
-        found = sorted((one for many in search(decoder, goals) for one in many), key=lambda one: -one.rank)
-        gaps = [one.text[len(typed) :].replace(UNKNOWN, "").rstrip() for one in found]
+        hypotheses = [hypothesis for finished in search(decoder, goals) for hypothesis in finished]
+        hypotheses.sort(key=lambda hypothesis: -hypothesis.rank)
+        gaps = [hypothesis.text[len(typed) :].replace(UNKNOWN, "").rstrip() for hypothesis in hypotheses]
     opens_word = not left or left[-1].isspace()
     sentences = [left + (gap.lstrip() if opens_word else gap) + right for gap in gaps if UNKNOWN not in gap]
     return list(dict.fromkeys(filter(str.strip, sentences)))[:k]
@@ -66,12 +67,14 @@ def split_last_word(text: str, vocabulary: Vocabulary) -> tuple[str, str]:
 
 def context_endings(left: str, context: str) -> list[str]:
     """How the context finishes the half-typed word, commonest first."""
-    if not (begun := regex.search(r"[^\W\p{Han}]+\Z", left)):
+    begun = regex.search(r"[^\W\p{Han}]+\Z", left)
+    if not begun:
         return []
     pattern = rf"(?i)(?<!\w){regex.escape(begun[0])}([^\W\p{{Han}}]+)((?:[-–'’][^\W\p{{Han}}]+)*)"
     counts: Counter[str] = Counter()
     for match in regex.finditer(pattern, context):
-        counts.update(dict.fromkeys([match[1], match[1] + match[2]], 1 + match[0].startswith(begun[0])))
+        votes = 2 if match[0].startswith(begun[0]) else 1  # The typed case counts double.
+        counts.update(dict.fromkeys([match[1], match[1] + match[2]], votes))
     return [ending for ending, _ in counts.most_common(CONTEXT_WORDS)]
 
 
@@ -101,7 +104,8 @@ def _gaps_before(right: str, decoder: Decoder, goal: Goal, endings: list[str], k
     for ending in endings:
         is_split = rest_of_word and ending.endswith(rest_of_word)
         gaps.append(ending.removesuffix(rest_of_word) if is_split else ending + joint)
-    rows = {gap: tokens for gap in gaps if (tokens := vocabulary.encode(typed + gap + near))}
+    encoded = {gap: vocabulary.encode(typed + gap + near) for gap in gaps}
+    rows = {gap: tokens for gap, tokens in encoded.items() if tokens}
     scores = (
         dict(zip(rows, decoder.score([0] * len(rows), list(rows.values())), strict=True)) if rows else {"": 0}
     )

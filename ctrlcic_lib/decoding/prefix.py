@@ -23,7 +23,8 @@ class Prefix:
         if rows != list(range(len(self.mask))):
             index = torch.tensor(rows, device=self.mask.device)
             chosen.cache.reorder_cache(index)
-            chosen.mask, chosen.next_position = self.mask[index], self.next_position[index]
+            chosen.mask = self.mask[index]
+            chosen.next_position = self.next_position[index]
         return chosen
 
     @staticmethod

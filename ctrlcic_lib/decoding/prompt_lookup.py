@@ -53,7 +53,8 @@ class PromptLookup(Decoder):
         if self._ahead:
             self._decoder.unread(len(self._ahead))
             self._ahead = []
-        if not is_lone_step or not (drafted := draft(*self._rows[0])):
+        drafted = draft(*self._rows[0]) if is_lone_step else []
+        if not drafted:
             return self._decoder._logits(parents, tokens, mask, last_only)
         tokens = torch.cat([tokens, tokens.new_tensor([drafted])], dim=1)
         logits, *later = self._decoder._logits(parents, tokens, torch.ones_like(tokens), False).split(

@@ -67,7 +67,7 @@ def restore_unknown(text: str, context: str) -> str:
     def restore(match: regex.Match[str]) -> str:
         pattern = r"[^\s\w,.()-]*[^\x00-\x7f]+|[<{}~^`\\]+"
         wanted = f"(?:{pattern})".join(map(regex.escape, regex.split(f"{UNKNOWN}+", match[0])))
-        found = regex.search(rf"(?<!\w){wanted}(?!\w)", context) if match[0].strip(UNKNOWN) else None
-        return found[0] if found else match[0].replace(UNKNOWN, "")
+        in_context = regex.search(rf"(?<!\w){wanted}(?!\w)", context) if match[0].strip(UNKNOWN) else None
+        return in_context[0] if in_context else match[0].replace(UNKNOWN, "")
 
     return regex.sub(rf"\w*(?:{UNKNOWN}\w*)+", restore, text)

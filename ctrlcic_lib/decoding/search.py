@@ -75,7 +75,7 @@ class _Search:
                 if watch:
                     watch(hypothesis, logprobs)
                 for child, ended in self._children(hypothesis, logprobs):
-                    banks[child.goal, self._debt(child)].append((row, child, ended))
+                    banks[child.goal, self._required_tokens_left(child)].append((row, child, ended))
             kept = [survivor for bank in banks.values() for survivor in self._best(bank)]
             promising = {child.goal for _, child in kept if self._may_improve(child)}
             kept = [(row, child) for row, child in kept if child.goal in promising]
@@ -94,7 +94,7 @@ class _Search:
     def _missing(self, hypothesis: Hypothesis) -> list[str]:
         return [phrase for phrase in self.goals[hypothesis.goal].required if phrase not in hypothesis.text]
 
-    def _debt(self, hypothesis: Hypothesis) -> int:
+    def _required_tokens_left(self, hypothesis: Hypothesis) -> int:
         """Tokens of required phrases still to be written."""
         return len(hypothesis.owed) + sum(
             len(self.spelling[phrase]) or 1 for phrase in self._missing(hypothesis)
@@ -104,7 +104,8 @@ class _Search:
         if parent.owed:
             yield self._force(parent, parent.owed, parent.text, logprobs), False
             return
-        goal, missing = self.goals[parent.goal], self._missing(parent)
+        goal = self.goals[parent.goal]
+        missing = self._missing(parent)
         for phrase in missing:
             if self.spelling[phrase] and goal.rule(parent.text, True):
                 yield self._force(parent, self.spelling[phrase], f"{parent.text} {phrase}", logprobs), False
@@ -112,13 +113,15 @@ class _Search:
             yield from self._free_children(parent, logprobs, may_end=not missing)
 
     def _force(self, parent: Hypothesis, tokens: Sequence[int], text: str, logprobs: Tensor) -> Hypothesis:
-        written, score = (*parent.tokens, tokens[0]), parent.score + logprobs[tokens[0]].item()
+        written = (*parent.tokens, tokens[0])
+        score = parent.score + logprobs[tokens[0]].item()
         return Hypothesis(parent.goal, written, score, text, text, len(written), tuple(tokens[1:]))
 
     def _free_children(
         self, parent: Hypothesis, logprobs: Tensor, may_end: bool
     ) -> Iterator[tuple[Hypothesis, bool]]:
-        goal, wanted = self.goals[parent.goal], self.goals[parent.goal].beams
+        goal = self.goals[parent.goal]
+        wanted = goal.beams
         end = self.decoder.end if goal.end is None else goal.end
         if unwritten := goal.begins[len(parent.text) :]:
             allowed = self.vocabulary.continuing(unwritten)
@@ -153,7 +156,9 @@ class _Search:
                 self.finished[child.goal].setdefault(child.text.strip(), child)
                 continue
             fallback = self.last_resort[child.goal]
-            if (-self._debt(child), len(child.tokens)) > (-self._debt(fallback), len(fallback.tokens)):
+            progress = (-self._required_tokens_left(child), len(child.tokens))
+            fallback_progress = (-self._required_tokens_left(fallback), len(fallback.tokens))
+            if progress > fallback_progress:
                 self.last_resort[child.goal] = child
             yield row, child
 
@@ -164,7 +169,8 @@ class _Search:
 
     def _salvage(self, hypothesis: Hypothesis) -> Hypothesis:
         """Nothing reached an end: keep the longest try, without a last word that may be half written."""
-        goal, text = self.goals[hypothesis.goal], hypothesis.text
+        goal = self.goals[hypothesis.goal]
+        text = hypothesis.text
         keep = max(len(hypothesis.fixed_text), len(goal.begins))
         while (cut := text.rstrip().rfind(" ")) >= max(keep, 1):
             text = text[:cut]
@@ -173,5 +179,6 @@ class _Search:
         text = text[:keep] + text[keep:].rstrip(",;:( ")
         text = text if text.startswith(goal.begins) else goal.begins
         for phrase in goal.required:
-            text += "" if phrase in text else f", {phrase}"
+            if phrase not in text:
+                text += f", {phrase}"
         return replace(hypothesis, text=text.lstrip(","))

@@ -33,25 +33,33 @@ def sketch(
     if right.strip():
         return [left + ending + joint_before(right) + right for ending in context_endings(left, context)[:k]]
     stem, typed = split_last_word(space + left, vocabulary)
-    rule = grounded(Grounding(f"{context} {left}"), exempt=len(stem + typed) * bool(typed.strip()))
-    # A word that is whole, or that neither model nor article can finish, is read as typed.
-    for read, begun in [(stem, typed)] + [(stem + typed, "")] * bool(typed.strip()):
+    exempt = len(stem + typed) if typed.strip() else 0
+    rule = grounded(Grounding(f"{context} {left}"), exempt=exempt)
+    readings = [(stem, typed)]
+    if typed.strip():
+        # A word that is whole, or that neither model nor article can finish, is read as typed.
+        readings.append((stem + typed, ""))
+    for read, begun in readings:
         words = _words(start(vocabulary.encode(read)), begun, context, k)
         gaps = ((word + more)[len(begun) :] for word, more in words if rule(read + word, True))
-        if found := list(dict.fromkeys(left + gap + right for gap in gaps if gap)):
-            return found[:k]
+        sentences = list(dict.fromkeys(left + gap + right for gap in gaps if gap))
+        if sentences:
+            return sentences[:k]
     return []
 
 
 def _words(decoder: Decoder, typed: str, context: str, k: int) -> list[tuple[str, str]]:
     """The likely words that open with `typed`, best first, each with what follows it in the context."""
-    vocabulary, logprobs = decoder.vocabulary, decoder.logprobs[0]
+    vocabulary = decoder.vocabulary
+    logprobs = decoder.logprobs[0]
     allowed = vocabulary.continuing(typed) if typed else torch.arange(len(vocabulary))
     best = allowed[logprobs[allowed].topk(min(CHOICES * k, len(allowed))).indices]
     likeliest = [token for token in best.tolist() if token not in vocabulary.special]
-    chances, following = defaultdict[str, float](float), dict[str, str]()
+    chances = defaultdict[str, float](float)
+    following: dict[str, str] = {}
     for token in likeliest:
-        piece, chance = vocabulary.text([token]), math.exp(logprobs[token])
+        piece = vocabulary.text([token])
+        chance = math.exp(logprobs[token])
         begun = max(piece, typed, key=len)
         uses = _uses(begun.strip() if typed or piece.startswith(" ") else "", context)
         for (ending, more), count in uses.items():
@@ -60,7 +68,7 @@ def _words(decoder: Decoder, typed: str, context: str, k: int) -> list[tuple[str
                 chances[begun + ending] += chance * count / uses.total()
                 following.setdefault(begun + ending, more)
         if begun == piece:
-            chances[piece] += chance * (piece not in following)
+            chances[piece] += 0.0 if piece in following else chance
     words = [word for word in chances if UNKNOWN not in word and regex.search(r"\w\Z", word)]
     words.sort(key=lambda word: -chances[word])
     return [
@@ -72,10 +80,10 @@ def _uses(begun: str, context: str) -> Counter[tuple[str, str]]:
     """Each way in which the context ends this word, with the words that follow there. Commonest first."""
     if not begun or begun.lower() in STOP_WORDS:
         return Counter()
-    found = Counter[tuple[str, str]]()
+    uses = Counter[tuple[str, str]]()
     for ending, more in regex.findall(rf"(?i)(?<!\w){regex.escape(begun)}{_REST}", context):
         words = more.split()
         while words and words[-1].lower() in STOP_WORDS:
             words.pop()
-        found[ending, "".join(f" {word}" for word in words)] += 1
-    return Counter(dict(found.most_common()))
+        uses[ending, "".join(f" {word}" for word in words)] += 1
+    return Counter(dict(uses.most_common()))

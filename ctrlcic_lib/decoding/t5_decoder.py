@@ -24,8 +24,10 @@ class T5Decoder(Decoder):
         self.end = vocabulary.tokenizer.eos_token_id
         distinct = {id(source): source for source in sources}
         self._source_of = [list(distinct).index(id(source)) for source in sources]
-        self._sources, self._past = engine.stack(list(distinct.values())), None
-        self._weigh, self._texts = list(weigh or []), [""] * len(sources)
+        self._sources = engine.stack(list(distinct.values()))
+        self._past = None
+        self._weigh = list(weigh or [])
+        self._texts = [""] * len(sources)
         self._weights: Tensor | None = None  # [row, position]
         self._mask = torch.zeros(len(sources), 0, dtype=torch.long, device=self.device)
 

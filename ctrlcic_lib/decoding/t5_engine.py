@@ -47,7 +47,9 @@ class T5Engine(ABC):
 
 class TorchT5(T5Engine):
     def __init__(self, model: Any) -> None:
-        self.model, self.device, self.parameter_count = model, model.device, model.num_parameters()
+        self.model = model
+        self.device = model.device
+        self.parameter_count = model.num_parameters()
 
     def embed(self, tokens: Tensor) -> Tensor:
         return self.model.get_input_embeddings()(tokens)
@@ -66,12 +68,13 @@ class TorchT5(T5Engine):
         from transformers import DynamicCache, EncoderDecoderCache
 
         states, mask = (part[step.source_of] for part in sources)
-        own, cross = map(fork_cache, past) if past else (DynamicCache(), DynamicCache())
+        self_attention, cross_attention = map(fork_cache, past) if past else (DynamicCache(), DynamicCache())
         if step.weights is not None:
-            states, cross = states * step.weights[..., None], DynamicCache()
-        if extra := own.get_seq_length() + step.tokens.shape[1] - step.mask.shape[1]:
-            own.crop(-extra)
-        cache = EncoderDecoderCache(own, cross)
+            states = states * step.weights[..., None]
+            cross_attention = DynamicCache()
+        if extra := self_attention.get_seq_length() + step.tokens.shape[1] - step.mask.shape[1]:
+            self_attention.crop(-extra)
+        cache = EncoderDecoderCache(self_attention, cross_attention)
         cache.reorder_cache(torch.tensor(step.parents, device=self.device))
         logits = self.model(
             encoder_outputs=(states,),
@@ -80,4 +83,4 @@ class TorchT5(T5Engine):
             decoder_attention_mask=step.mask,
             **with_cache(self.model, cache),
         ).logits
-        return logits[:, -1:] if step.last_only else logits, (own, cross)
+        return logits[:, -1:] if step.last_only else logits, (self_attention, cross_attention)
