@@ -42,7 +42,9 @@ _PRONOUN = regex.compile(r"(?:He|She|It)\b|(His|Her|Its)\b")
 
 
 def without_asides(sentence: str, phrases: Sequence[str]) -> str:
-    return _PARENTHESIS.sub(lambda aside: aside[0] if any(p in aside[0] for p in phrases) else "", sentence)
+    return _PARENTHESIS.sub(
+        lambda aside: aside[0] if any(phrase in aside[0] for phrase in phrases) else "", sentence
+    )
 
 
 def focused(sentence: str, phrases: Sequence[str]) -> str:
@@ -76,11 +78,9 @@ def clause_around(sentence: str, phrases: list[str]) -> str | None:
     last = max(sentence.index(phrase) + len(phrase) for phrase in phrases)
 
     opener = _OPENER.match(sentence)
-    starts = [
-        0,
-        *(match.end() for match in _NEW_CLAUSE.finditer(sentence)),
-        *([opener.end()] if opener else []),
-    ]
+    starts = [0, *(match.end() for match in _NEW_CLAUSE.finditer(sentence))]
+    if opener:
+        starts.append(opener.end())
     for start in sorted((start for start in starts if start <= first), reverse=True):
         verb = VERB.search(sentence, max(start, opener.end() if opener else 0))
         if verb is None or (start and len(sentence[start : verb.start()].split()) > 6):
@@ -125,7 +125,8 @@ def without_lead_ins(text: str, phrases: Sequence[str] = ()) -> str:
 
 def naming_the_topic(clause: str, before: str, topic: str) -> str | None:
     """`clause` with the topic for its opening pronoun. None where that may stand for something else."""
-    if not (pronoun := _PRONOUN.match(clause)):
+    pronoun = _PRONOUN.match(clause)
+    if not pronoun:
         return clause
     if not _topic_came_last(before, topic):
         return None
@@ -136,7 +137,8 @@ def _topic_came_last(before: str, topic: str) -> bool:
     """Whether a pronoun after this text is likely to mean the page's topic."""
     for sentence in reversed(sentence_spans(before)):
         words = sentence.of(before)
-        words = words[opener.end() :] if (opener := _OPENER.match(words)) else words
+        if opener := _OPENER.match(words):
+            words = words[opener.end() :]
         if not regex.match(r"(?i)(?:he|she|it|his|her|its)\b", words):
             return bool(content_words(" ".join(words.split()[:2])) & content_words(topic))
     return False
@@ -153,8 +155,7 @@ def joined(subject: str, clause: str) -> str:
     if not (verb and acting and (acting == named or shortened)):
         return clause if mentions(clause, subject) else f"{subject}. {clause}"
     name = subject if acting <= named else actor.strip()
-    if copula := regex.match(
-        rf"(?:is|are|was|were) (?=(?:an?|the|one|{PARTICIPLE})\b)", clause[verb.start() :]
-    ):
+    copula = regex.match(rf"(?:is|are|was|were) (?=(?:an?|the|one|{PARTICIPLE})\b)", clause[verb.start() :])
+    if copula:
         return f"{name}, {clause[verb.start() + copula.end() :]}"
     return f"{name} {clause[verb.start() :]}"

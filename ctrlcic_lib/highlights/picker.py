@@ -39,15 +39,16 @@ def names_and_nouns(text: str) -> list[Span]:
 
 def pick_highlights(example: Example, count: int = 5, seed: int = 0) -> list[Span]:
     """Up to `count` phrases that add to the page title. Neither image nor caption is consulted."""
-    text, title = example.section_text, content_words(example.page_title)
+    text = example.section_text
+    title = content_words(example.page_title)
     phrases = [span for span in candidate_phrases(text) if content_words(span.of(text)) - title]
     return sorted(random.Random(f"{seed} {text}").sample(phrases, min(count, len(phrases))))
 
 
 def highlight_sets(example: Example, size: int, count: int = 5, seed: int = 0) -> list[list[Span]]:
     """Test sets of `size` highlights: the example's own, else combinations of its own or of picked ones."""
-    if own := [spans for spans in example.highlight_sets if len(spans) == size]:
-        return own[:count]
+    if given_sets := [spans for spans in example.highlight_sets if len(spans) == size]:
+        return given_sets[:count]
     pool = sorted({span for spans in example.highlight_sets for span in spans})
     pool = pool or pick_highlights(example, max(count, size), seed)
     return seeded_sets(pool, size, count, f"{seed} {example.id}")
@@ -82,7 +83,8 @@ def _nouns(text: str) -> Iterator[Span]:
             if word in STOP_WORDS or (words and (_NOT_A_NOUN.search(word) or words[-1].endswith("s"))):
                 break
             words.append(word)
-        if words and not _NOT_A_NOUN.search(words[-1]) and len(phrase := " ".join(words)) > 4:
+        phrase = " ".join(words)
+        if words and not _NOT_A_NOUN.search(words[-1]) and len(phrase) > 4:
             yield Span(match.start(), match.start() + len(phrase))
     if HAN.search(text):
         import rjieba

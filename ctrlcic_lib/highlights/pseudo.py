@@ -17,8 +17,8 @@ MAX_PHRASE_WORDS = 5  # Highlights that people and models choose are seldom long
 @register
 def word_overlap(example: Example, words: list[str]) -> list[float]:
     """A scorer with no model: 1 for a content word that the caption holds."""
-    said = content_words(example.captions[0])
-    return [float(word.casefold() in said) for word in words]
+    caption_words = content_words(example.captions[0])
+    return [float(word.casefold() in caption_words) for word in words]
 
 
 def word_highlights(text: str, scores: "TokenScores", theta: float, limit: int = 40) -> list[Span]:
@@ -37,7 +37,8 @@ def shared_phrases(text: str, caption: str) -> list[Span]:
     matcher = SequenceMatcher(
         None, [span.of(caption).lower() for span in caption_spans], words, autojunk=False
     )
-    found, stretches = [], [(0, len(caption_spans))]
+    shared = []
+    stretches = [(0, len(caption_spans))]
     while stretches:
         low, high = stretches.pop()
         in_caption, first, size = matcher.find_longest_match(low, high, 0, len(words))
@@ -46,17 +47,21 @@ def shared_phrases(text: str, caption: str) -> list[Span]:
             kept = [index for index in range(first, first + size) if words[index] not in STOP_WORDS]
             kept = [index for index in kept if index > kept[-1] - MAX_PHRASE_WORDS]
             if kept:
-                found.append(Span(spans[kept[0]].start, spans[kept[-1]].end))
+                shared.append(Span(spans[kept[0]].start, spans[kept[-1]].end))
     return sorted(
-        {span for span in found if span.end - span.start > 1 and span.of(text).lower() in caption.lower()}
+        {span for span in shared if span.end - span.start > 1 and span.of(text).lower() in caption.lower()}
     )
 
 
 def phrase_highlights(example: Example, caption: str, rng: random.Random) -> list[Span]:
     """Our recipe: one or two shared phrases, or none, so that plain captions are learnt too."""
-    text, title, said = example.section_text, content_words(example.page_title), content_words(caption)
+    text = example.section_text
+    title = content_words(example.page_title)
+    caption_words = content_words(caption)
     # A highlight that is the whole caption would teach copying.
-    phrases = [span for span in shared_phrases(text, caption) if said - title - content_words(span.of(text))]
+    phrases = [
+        span for span in shared_phrases(text, caption) if caption_words - title - content_words(span.of(text))
+    ]
     if not phrases or rng.random() < 0.08:
         return []
 

@@ -45,7 +45,7 @@ class TokenScores:
         return [
             (word, float(score))
             for word, score in zip(words, self.over(words), strict=True)
-            if score == score
+            if not np.isnan(score)
         ]
 
 
