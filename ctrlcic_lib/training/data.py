@@ -68,11 +68,17 @@ class Batches:
         vary: Callable[[int, random.Random], Item] | None = None,
     ) -> None:
         self._vary = vary
-        self._item, self._lengths, self._size, self._seed, self._collate = item, lengths, size, seed, collate
+        self._item = item
+        self._lengths = lengths
+        self._size = size
+        self._seed = seed
+        self._collate = collate
         self._rows = lru_cache(maxsize=1)(self._mixed)
 
     def _mixed(self, epoch: int) -> list[list[int]]:
-        lengths, size, pool = self._lengths, self._size, 16 * self._size
+        lengths = self._lengths
+        size = self._size
+        pool = 16 * self._size
         order = random.Random(self._seed + epoch).sample(range(len(lengths)), len(lengths))
         order = [
             index
@@ -103,7 +109,10 @@ class Steps(torch.utils.data.Dataset):
     """Every step's batch, shuffled for each epoch and cut into pieces, for processes or for gradient accumulation."""
 
     def __init__(self, batches: Batches, steps: int, seed: int, pieces: int) -> None:
-        self._batches, self._steps, self._seed, self._pieces = batches, steps, seed, pieces
+        self._batches = batches
+        self._steps = steps
+        self._seed = seed
+        self._pieces = pieces
 
     def __len__(self) -> int:
         return self._steps * self._pieces

@@ -84,10 +84,14 @@ class _SharedTrainer(Trainer):
 
 
 def training_arguments(schedule: Schedule, checkpoints: Path, steps: int) -> Any:
-    if missing := [name for name in schedule.report_to if name not in (installed := installed_loggers())]:
-        raise InputError(
-            f"report_to names {missing[0]!r}, which is unknown or not installed. {did_you_mean(missing[0], installed)}"
-        )
+    if schedule.report_to:
+        installed = installed_loggers()
+        missing = [name for name in schedule.report_to if name not in installed]
+        if missing:
+            raise InputError(
+                f"report_to names {missing[0]!r}, which is unknown or not installed. "
+                f"{did_you_mean(missing[0], installed)}"
+            )
     return TrainingArguments(
         output_dir=str(checkpoints),
         max_steps=steps,
@@ -114,7 +118,8 @@ def fit(
     network: Trainable, batches: Batches, schedule: Schedule, place: Place, hook: EpochHook | None = None
 ) -> list[tuple[int, float]]:
     """Train, going on from the last whole checkpoint if there is one. Returns (step, loss) pairs."""
-    checkpoints, callbacks = place.checkpoints, list[Any]([_Watch(place.name, network, schedule.dropout)])
+    checkpoints = place.checkpoints
+    callbacks: list[Any] = [_Watch(place.name, network, schedule.dropout)]
     arguments = training_arguments(
         schedule, checkpoints, schedule.max_steps or schedule.epochs * len(batches)
     )
@@ -123,13 +128,15 @@ def fit(
     if hook:
         callbacks.append(_Epochs(hook, len(batches)))
     if "tensorboard" in schedule.report_to:
-        callbacks.append(board := TensorBoardCallback())
+        board = TensorBoardCallback()
+        callbacks.append(board)
         board.logging_dir = str(place.logs)  # By default it lies among the checkpoints, which are deleted.
     if schedule.precision == "bf16":
         _prepare_for_bf16(network, arguments.use_cpu)
-    for part in network.children() if schedule.gradient_checkpointing else ():
-        if hasattr(part, "gradient_checkpointing_enable"):
-            part.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
+    if schedule.gradient_checkpointing:
+        for part in network.children():
+            if hasattr(part, "gradient_checkpointing_enable"):
+                part.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[operator]
     # Two checkpoints within a second make it doubt the file system's clock, though it still orders them rightly.
     logging.getLogger("transformers.trainer_utils").addFilter(_is_not_about_the_clock)
     trainer = _SharedTrainer(

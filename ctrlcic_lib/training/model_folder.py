@@ -37,7 +37,8 @@ class ModelFolder(Cached):
             return
         shelf = self.folder.with_name(f"{self.folder.name}.earlier")
         places = (shelf / str(number) for number in count(1))
-        kept, partial = next(place for place in places if not place.exists()), shelf / ".partial"
+        kept = next(place for place in places if not place.exists())
+        partial = shelf / ".partial"
         shutil.rmtree(partial, ignore_errors=True)
         # Copied, not moved, so that a kill never leaves half of the model in each folder.
         for name in names:

@@ -32,7 +32,8 @@ class Plan:
     @cached_property
     def first(self) -> "Plan | None":
         """The plan of the model that this one is built on."""
-        if (needed := self.method.trained_first()) is None:
+        needed = self.method.trained_first()
+        if needed is None:
             return None
         start = self.start.first if isinstance(self.start, Plan) else self.start
         if isinstance(start, Path) and not (start / PREDICTOR_WEIGHTS).exists():
@@ -52,7 +53,8 @@ class Plan:
     def start_key(self) -> Any:
         if isinstance(self.start, Plan):
             return self.start.result
-        if (folder := self.start_folder) is None:
+        folder = self.start_folder
+        if folder is None:
             return ""
         return (folder.parent == SHIPPED and released_key(folder.name, "start")) or weights_digest(folder)
 
@@ -74,7 +76,7 @@ class Plan:
         self.result.check_free()
         if self.first:
             self.first.run()
-        own = {} if is_ours(self.method) else {"controller": fingerprint(self.method)}
+        user_code = {} if is_ours(self.method) else {"controller": fingerprint(self.method)}
         with self.result.building() as (draft, checkpoints):
             logs = self.data.root / "logs" / f"{self.folder.parent.name}-{self.name}-{self.result.key[:6]}"
             spec = self.method.fit(self, Place(self.name, draft, checkpoints, logs))
@@ -86,7 +88,7 @@ class Plan:
                 else self.start_folder and self.start_folder.name,
                 "settings": self._deciding,
             }
-            replace(spec, training=record | own | spec.training).save(draft)
+            replace(spec, training=record | user_code | spec.training).save(draft)
         return self.folder
 
     @property

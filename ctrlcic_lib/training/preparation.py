@@ -55,7 +55,8 @@ class Prepared:
                 )
             }
 
-        if (result := self.features_result(encoder)) is None:
+        result = self.features_result(encoder)
+        if result is None:
             return None
         if again or not result.is_current:
             with computing_in(self.precision, device):
@@ -64,7 +65,8 @@ class Prepared:
 
     def caption_vectors(self, encoder: str, device: str, again: bool = False) -> np.ndarray:
         """[pair, width], memory-mapped."""
-        result, data = self.caption_vectors_result(encoder), TrainingData(self.examples)
+        result = self.caption_vectors_result(encoder)
+        data = TrainingData(self.examples)
 
         def encode(rows: range) -> Arrays:
             return {"features": tower([data.pair(row)[1] for row in rows])}
@@ -76,7 +78,8 @@ class Prepared:
         return stored_array(result.folder / "features.npy")
 
     def scores(self, scorer: Any, context_tokens: int, device: str, again: bool = False) -> ScoreTable:
-        result, data = self.scores_result(scorer, context_tokens), TrainingData(self.examples)
+        result = self.scores_result(scorer, context_tokens)
+        data = TrainingData(self.examples)
 
         def score(rows: range) -> Arrays:
             examples, captions = zip(*map(data.pair, rows), strict=True)
@@ -90,7 +93,7 @@ class Prepared:
         return ScoreTable(result.folder)
 
     def _cached(self, name: str, *inputs: Any, code: Any = None) -> Cached:
-        lowered = [self.precision] * (self.precision != "fp32")
+        lowered = [] if self.precision == "fp32" else [self.precision]
         return Cached(self.root / name, *inputs, *lowered, root=self.root, code=code)
 
 
@@ -114,8 +117,9 @@ def _compute(result: Cached, total: int, batch: int, label: str, compute: Callab
 
     with result.building() as (draft, checkpoints):
         parts = processes.in_parts(checkpoints, total, batch, label, write)
-        for name in load_file(parts[0]) if processes.rank() == 0 else ():
-            _join(parts, name, draft / f"{name}.npy")
+        if processes.rank() == 0:
+            for name in load_file(parts[0]):
+                _join(parts, name, draft / f"{name}.npy")
 
 
 def _join(parts: list[Path], name: str, file: Path) -> None:

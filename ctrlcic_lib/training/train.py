@@ -48,7 +48,8 @@ def train(
     )
     if not (scorer is None or isinstance(scorer, str) or callable(scorer)):
         raise InputError(f"scorer is {scorer!r:.80}. Give a function of (example, words), or a name.")
-    settings, examples = chosen.settings_class.check(parameters | named), examples_of(corpus)
+    settings = chosen.settings_class.check(parameters | named)
+    examples = examples_of(corpus)
     is_split = any(example.split for example in examples)
     splits = {
         split: Selection(examples, limit, settings.seed, captioned=True, split=split if is_split else None)
@@ -78,7 +79,8 @@ def train(
 def _checked_start(start: str | Path, name: str, method: Method, settings: Any) -> Path:
     """The folder of a model whose weights `method` can go on from."""
     folder = model_folder(start)
-    spec, known = ModelSpec.load(folder), registry.names("method", "completer")
+    spec = ModelSpec.load(folder)
+    known = registry.names("method", "completer")
     if spec.training.get("controller"):
         family: Any = ControllerSettings
     elif spec.method in known:
