@@ -173,7 +173,8 @@ class Scene:
         def stages() -> Iterator[list[str]]:
             with self.captioner.lock:
                 first = self.captioner.sketch(request, left, right)
-            if first := [one for one in first if len(one.split()) <= (max_words or len(one))]:
+            first = [sentence for sentence in first if len(sentence.split()) <= (max_words or math.inf)]
+            if first:
                 yield first
             yield self.complete(left, right, request.spans, k, subject=subject, max_words=max_words)
 

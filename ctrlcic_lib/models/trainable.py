@@ -33,13 +33,13 @@ class Trainable(torch.nn.Module):
         """Weights whose names open with one of `leave` stay as they are."""
         try:
             result = self.load_state_dict(
-                {key: one for key, one in load_file(path).items() if not key.startswith(leave)}
+                {key: tensor for key, tensor in load_file(path).items() if not key.startswith(leave)}
             )
         except (OSError, SafetensorError, RuntimeError) as error:
             raise InputError(f"Cannot load {path}: {str(error)[:300]} Restore it or train again.") from error
-        if wrong := result.unexpected_keys + [
-            key for key in result.missing_keys if not key.startswith(leave)
-        ]:
+        missing = [key for key in result.missing_keys if not key.startswith(leave)]
+        wrong = result.unexpected_keys + missing
+        if wrong:
             raise InputError(
                 f"{path} does not fit its backbone, at {wrong[0]}. Check model.json, or train again."
             )

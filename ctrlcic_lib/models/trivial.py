@@ -15,7 +15,9 @@ class FunctionCaptioner(Captioner):
 
     def __init__(self, name: str, function: Callable[[Example, list[str]], str]) -> None:
         super().__init__()
-        self.name, self.function, self.note = name, function, function.__doc__ or ""
+        self.name = name
+        self.function = function
+        self.note = function.__doc__ or ""
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         return [[self._caption(request)] for request in requests]
@@ -60,9 +62,12 @@ def template(example: Example, phrases: list[str]) -> str:
 @register(label="Page title. clause")
 def page_title_clause(example: Example, phrases: list[str]) -> str:
     """Writes the page title, then pastes the clause around each highlight."""
-    text, spans, parts = example.section_text, example.locate(phrases), [example.page_title]
+    text = example.section_text
+    spans = example.locate(phrases)
+    parts = [example.page_title]
     for sentence in sentences_with(text, spans):
-        words, inside = one_line(sentence.of(text)), example.phrases(filter(sentence.overlaps, spans))
+        words = one_line(sentence.of(text))
+        inside = example.phrases(filter(sentence.overlaps, spans))
         parts.append(clause_around(words, inside) or focused(words, inside).rstrip("."))
     return ". ".join(filter(None, parts))
 

@@ -58,14 +58,15 @@ class T5Captioner(Captioner):
         self, folder: Path, spec: ModelSpec, controller: Controller, device: torch.device, quantize: bool
     ) -> None:
         super().__init__()
-        self.name, self.spec, self.controller, self.device = spec.method, spec, controller, device
-        self.sees_images, self.predicts_relevance = (
-            spec.image_encoder is not None,
-            controller.asks_for("relevance"),
-        )
+        self.name = spec.method
+        self.spec = spec
+        self.controller = controller
+        self.device = device
+        self.sees_images = spec.image_encoder is not None
+        self.predicts_relevance = controller.asks_for("relevance")
         if controller.guided or controller.asks_for("strength"):
             self.default_strength = next(
-                one for one in (spec.strength, controller.strength, 1.0) if one is not None
+                strength for strength in (spec.strength, controller.strength, 1.0) if strength is not None
             )
         if not self.sees_images:
             self.note = "It never saw a picture in training, so it writes from the text alone."
@@ -75,7 +76,8 @@ class T5Captioner(Captioner):
         self.layout = T5Layout(self.vocabulary, spec.context_tokens, spec.whole_titles)
         self.network = T5Network(spec, controller).for_inference(folder / WEIGHTS, device)
         model = self.network.model
-        self.on_runtime = quantize = quantize and is_supported(model.config)
+        quantize = quantize and is_supported(model.config)
+        self.on_runtime = quantize
         self.engine: T5Engine = (
             RuntimeT5(spec.backbone, folder / WEIGHTS, lambda: model) if quantize else TorchT5(model)
         )
@@ -128,7 +130,8 @@ class T5Captioner(Captioner):
     def relevance(self, scene: Scene) -> list[tuple[Span, float]] | None:
         if self.predictor is None:
             return None
-        text, scores = scene.example.section_text[:RELEVANCE_CHARACTERS], list[tuple[Span, float]]()
+        text = scene.example.section_text[:RELEVANCE_CHARACTERS]
+        scores: list[tuple[Span, float]] = []
         while True:  # One window after another.
             offset = scores[-1][0].end if scores else 0
             source = self.layout.read(replace(scene.example, section_text=text[offset:], highlight_sets=[]))
@@ -153,15 +156,15 @@ class T5Captioner(Captioner):
     @torch.no_grad()
     def attention(self, scene: Scene, spans: list[Span]) -> tuple[np.ndarray, list[str], list[str]]:
         """Mean cross-attention as [caption token, section token], with the texts of both, at a constant boost."""
-        request, model = Request(scene, spans), self.network.model
+        request = Request(scene, spans)
+        model = self.network.model
         caption = self.vocabulary.encode(scene.caption(spans))
         with self.lock:
-            encoded, prompt = self._encoded(request), self._prompts([request])[0]
+            encoded = self._encoded(request)
+            prompt = self._prompts([request])[0]
             config = model.get_decoder().config
-            usual, config._attn_implementation = (
-                config._attn_implementation,
-                "eager",
-            )  # The others keep no weights.
+            usual = config._attn_implementation
+            config._attn_implementation = "eager"  # The others keep no weights.
             try:
                 layers = model(
                     encoder_outputs=(self._recalibration(request, encoded)(encoded.states, "")[None],),
@@ -176,7 +179,12 @@ class T5Captioner(Captioner):
 
     def _warn_of_unknown(self, texts: list[str]) -> None:
         characters = {character for text in texts for character in text}
-        if unknown := sorted(c for c in characters if self.vocabulary.unknown in self.vocabulary.encode(c)):
+        unknown = sorted(
+            character
+            for character in characters
+            if self.vocabulary.unknown in self.vocabulary.encode(character)
+        )
+        if unknown:
             warnings.warn(
                 f"{self.name} cannot read the characters {''.join(unknown)[:20]!r}. They are kept as typed, but it "
                 "may write poorly around them.",
@@ -186,12 +194,10 @@ class T5Captioner(Captioner):
     def _restored(self, request: Request, text: str) -> str:
         """With the highlights as they were typed, and other words as the context spells them."""
         for phrase in request.phrases:
-            if UNKNOWN in (spelt := self.vocabulary.text(self.vocabulary.encode(phrase)).strip()):
-                text = phrase.join(
-                    regex.split(
-                        rf"(?<![\w{UNKNOWN}]){regex.escape(spelt)}(?![\w{UNKNOWN}])", text, maxsplit=1
-                    )
-                )
+            spelt = self.vocabulary.text(self.vocabulary.encode(phrase)).strip()
+            if UNKNOWN in spelt:
+                pattern = rf"(?<![\w{UNKNOWN}]){regex.escape(spelt)}(?![\w{UNKNOWN}])"
+                text = phrase.join(regex.split(pattern, text, maxsplit=1))
         return restore_unknown(text, request.scene.example.context)
 
     @torch.no_grad()
@@ -227,10 +233,12 @@ class T5Captioner(Captioner):
 
     def _prompted(self, requests: Sequence[Request]) -> Decoder:
         """A decoder that is about to write each request's caption."""
-        prompts, copies = self._prompts(requests), 1
+        prompts = self._prompts(requests)
+        copies = 1
         if self.controller.guided and any(request.spans and self._strength(request) for request in requests):
             plain = prompts[0][:1] + self.layout.prefix(self.controller.checked_prefix([]))
-            prompts, copies = prompts + [plain] * len(requests), 2
+            prompts = prompts + [plain] * len(requests)
+            copies = 2
         decoder: Decoder = self._decoder(requests)
         decoder.read(list(range(len(requests))) * copies, prompts)
         if not self._reweighs:  # Moving weights would outdate the tokens that were read ahead.
@@ -242,11 +250,12 @@ class T5Captioner(Captioner):
     @torch.no_grad()
     def _decoder(self, requests: Sequence[Request], typed: tuple[str, str] = ("", "")) -> T5Decoder:
         encoded = [self._encoded(request) for request in requests]
-        sources, weigh = [one.projected for one in encoded], None
+        sources = [encoding.projected for encoding in encoded]
+        weigh = None
         if self.controller.overrides("recalibrate"):
             hooks = [
-                (self._recalibration(request, one, typed), one.states)
-                for request, one in zip(requests, encoded, strict=True)
+                (self._recalibration(request, encoding, typed), encoding.states)
+                for request, encoding in zip(requests, encoded, strict=True)
             ]
             if self._reweighs:
                 weigh = [self._as_weights(*pair) for pair in hooks]
@@ -263,8 +272,8 @@ class T5Captioner(Captioner):
         spelt = [self.vocabulary.text(self.vocabulary.encode(phrase)) for phrase in phrases]
         is_typed = [any(mentions(side, phrase) for side in typed) for phrase in phrases]
         return lambda caption: [
-            self.controller.urgency(caption, said or mentions(caption, phrase))
-            for phrase, said in zip(spelt, is_typed, strict=True)
+            self.controller.urgency(caption, was_typed or mentions(caption, phrase))
+            for phrase, was_typed in zip(spelt, is_typed, strict=True)
         ]
 
     def _guidance(self, request: Request) -> Strength:
@@ -274,7 +283,8 @@ class T5Captioner(Captioner):
     def _recalibration(
         self, request: Request, encoded: _Encoded, typed: tuple[str, str] = ("", "")
     ) -> Recalibration:
-        urgencies, count = self._urgencies(request, typed), len(encoded.states)
+        urgencies = self._urgencies(request, typed)
+        count = len(encoded.states)
         marks = np.array([encoded.source.marks([span]) for span in request.spans]).reshape(-1, count)
         relevance = (
             None if encoded.relevance is None else torch.from_numpy(encoded.relevance)[None].to(self.device)
@@ -299,7 +309,8 @@ class T5Captioner(Captioner):
         return lambda caption: recalibrate(ones, caption)[:, 0]
 
     def _prompts(self, requests: Sequence[Request]) -> list[list[int]]:
-        start, layout = [self.vocabulary.tokenizer.pad_token_id], self.layout
+        start = [self.vocabulary.tokenizer.pad_token_id]
+        layout = self.layout
         prompts = [
             start + layout.prefix(self.controller.checked_prefix(request.phrases)) for request in requests
         ]

@@ -38,10 +38,15 @@ class Controller(Method):
     guided = False  # Whether to decode with classifier-free guidance, against the prefix of no phrases.
 
     def __init_subclass__(cls) -> None:
-        own = [name for name, value in vars(cls).items() if callable(value) and not hasattr(Controller, name)]
-        for name in own if not set(vars(cls)) & set(_HOOKS) else ():
-            for hook in get_close_matches(name, _HOOKS, n=1, cutoff=0.8):
-                raise InputError(f"{cls.__name__}.{name} would never be called. Did you mean {hook!r}?")
+        if set(vars(cls)) & set(_HOOKS):
+            return
+        new_methods = [
+            name for name, value in vars(cls).items() if callable(value) and not hasattr(Controller, name)
+        ]
+        for name in new_methods:
+            similar = get_close_matches(name, _HOOKS, n=1, cutoff=0.8)
+            if similar:
+                raise InputError(f"{cls.__name__}.{name} would never be called. Did you mean {similar[0]!r}?")
 
     def highlights(
         self, example: Example, caption: str, relevant: list[Span], rng: random.Random
@@ -146,11 +151,13 @@ class Predictor(Method):
 
 def _scores_and_features(plan: "Plan") -> list[Any]:
     data, settings = plan.data, plan.settings
-    return [
+    inputs: list[Any] = [
         data.scores_result(plan.scorer, settings.context_tokens),
         data.features_result(settings.image_encoder) or "",
-        *[data.caption_vectors_result(settings.image_encoder)] * settings.text_for_image,
     ]
+    if settings.text_for_image:
+        inputs.append(data.caption_vectors_result(settings.image_encoder))
+    return inputs
 
 
 @cache

@@ -66,7 +66,8 @@ class PictureGate(nn.Module):
     @torch.no_grad()
     def prime(self, images: Tensor, captions: Tensor) -> None:
         """Start as the ridge regression of each caption's mean state."""
-        inputs, rank = _centred(images, self.mean), self.down.out_features
+        inputs = _centred(images, self.mean)
+        rank = self.down.out_features
         weight = _ridge(inputs - inputs.mean(dim=0), captions)
         up = torch.linalg.svd(weight).Vh[:rank].T
         # Only the direction counts. Weights of this size are refined by Adam's steps, and not drowned.

@@ -60,13 +60,15 @@ class T5Layout:
         header = [*self.image_slot, page, *encode(example.page_title)[:title_limit]]
         header += [section, *encode(example.section_title)[:title_limit]]
         tokens, spans = self.vocabulary.encode_with_spans(example.section_text)
-        header += [text] if tokens else []
+        if tokens:
+            header.append(text)
 
         kept = list(range(len(tokens)))
         others = [token for caption in example.other_captions for token in (other, *encode(caption))]
         if extract and highlights:
             sentences = sentences_with(example.section_text, highlights)
-            kept, others = [index for index in kept if any(map(spans[index].overlaps, sentences))], []
+            kept = [index for index in kept if any(map(spans[index].overlaps, sentences))]
+            others = []
         room = self.context_tokens - len(header) - 1
         kept = [kept[index] for index in window([spans[index] for index in kept], highlights, room)]
         body = [*(tokens[index] for index in kept), *others][:room]

@@ -22,7 +22,8 @@ def load_backbone(spec: ModelSpec) -> Any:
     from transformers import AutoModelForSeq2SeqLM
 
     model = load_pretrained(AutoModelForSeq2SeqLM, spec.backbone)
-    if (family := model.config.model_type) not in FAMILIES:
+    family = model.config.model_type
+    if family not in FAMILIES:
         raise InputError(
             f"The backbone {spec.backbone} is a {family} model. Use one of: {', '.join(FAMILIES)}."
         )
@@ -91,7 +92,8 @@ class T5Network(Trainable):
                 decoder_input_ids=decoder_tokens,
                 use_cache=False,
             ).logits
-        scored, targets = ~ignored[kept], labels.flatten()[kept].clamp(min=0)
+        scored = ~ignored[kept]
+        targets = labels.flatten()[kept].clamp(min=0)
         logprobs = logits.log_softmax(dim=-1).gather(1, targets[:, None])[scored].float()
         return {"loss": -logprobs.mean()} | ({} if self.training else {"logits": logits[scored]})
 

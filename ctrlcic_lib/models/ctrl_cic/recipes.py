@@ -21,7 +21,10 @@ class T5Recipes:
         self, data: TrainingData, settings: ControllerSettings, stand_ins: StandIns | None = None
     ) -> None:
         assert data.scores is not None
-        self.data, self.scores, self.settings, self.stand_ins = data, data.scores, settings, stand_ins
+        self.data = data
+        self.scores = data.scores
+        self.settings = settings
+        self.stand_ins = stand_ins
         self.layout = T5Layout(
             Vocabulary.of(settings.backbone), settings.context_tokens, settings.whole_titles
         )
@@ -51,10 +54,8 @@ class T5Recipes:
         item["labels"] = [*(prefix if controller.learns_prefix else [IGNORED] * len(prefix)), *target]
         if controller.overrides("recalibrate"):
             default = controller.default_strength(self.settings, self.scores)
-            item["highlighted"], item["relevance"] = (
-                source.marks(highlights),
-                self.true_weights(source, index),
-            )
+            item["highlighted"] = source.marks(highlights)
+            item["relevance"] = self.true_weights(source, index)
             item["strength"] = [
                 float(controller.training_strength(1.0 if default is None else default, random.Random(index)))
             ]
@@ -73,7 +74,11 @@ class T5Recipes:
         )
 
     def _source(self, source: T5Input, index: int) -> Item:
-        return {"tokens": source.tokens} | ({} if (image := self.image(index)) is None else {"image": image})
+        item: Item = {"tokens": source.tokens}
+        image = self.image(index)
+        if image is not None:
+            item["image"] = image
+        return item
 
     def true_weights(self, source: T5Input, index: int) -> np.ndarray:
         # Scores cover the opening of a section; a window further on gets the mean.

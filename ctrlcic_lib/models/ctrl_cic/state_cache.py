@@ -14,7 +14,8 @@ Encode = Callable[[Tensor, Tensor], Tensor]  # Of tokens and their mask.
 
 def encoder_key(encoder: torch.nn.Module, precision: str) -> str:
     """From the weights themselves, which can change under one name."""
-    return digest([precision, *(one.detach().cpu().numpy().tobytes() for one in encoder.parameters())])[:16]
+    weights = [parameter.detach().cpu().numpy().tobytes() for parameter in encoder.parameters()]
+    return digest([precision, *weights])[:16]
 
 
 @torch.no_grad()

@@ -26,7 +26,8 @@ def mean_picture(encoder: str, pictures: np.ndarray | None) -> np.ndarray:
     real = np.empty(0) if pictures is None else pictures[pictures.any(axis=1)]
     if len(real) >= LEAST_PICTURES:
         return unit(real).mean(axis=0)
-    if encoder not in (known := json.loads(MEAN_PICTURES.read_bytes())):
+    known = json.loads(MEAN_PICTURES.read_bytes())
+    if encoder not in known:
         raise InputError(
             f"text_for_image must know where the pictures of {encoder} lie, and the corpus has only {len(real)}. "
             f"Give {LEAST_PICTURES} examples a picture, or set image_encoder to {' or '.join(known)}."
@@ -37,7 +38,10 @@ def mean_picture(encoder: str, pictures: np.ndarray | None) -> np.ndarray:
 class StandIns:
     def __init__(self, captions: np.ndarray, image_mean: np.ndarray, noise: float, seed: int) -> None:
         """`captions` holds the unit vector of each. `noise` is a length, relative to a caption's own part."""
-        self.captions, self.image_mean, self.noise, self.seed = captions, image_mean, noise, seed
+        self.captions = captions
+        self.image_mean = image_mean
+        self.noise = noise
+        self.seed = seed
         self._text_mean = captions.mean(axis=0)
         sample = captions[:: len(captions) // AXIS_CAPTIONS + 1] - self._text_mean
         self._axis = np.linalg.eigh(sample.T @ sample)[1][:, -1]  # Pictures hardly vary along it.

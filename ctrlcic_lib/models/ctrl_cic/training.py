@@ -33,8 +33,10 @@ _PICTURE_FIELDS = ("image_encoder", "image_width", "image_mean", "late_fusion")
 
 def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSpec:
     earlier = ModelSpec.load(plan.start_folder) if plan.start_folder else None
-    settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
-    network, item = T5Network(spec, controller), partial(recipes.captioner_item, controller)
+    settings = plan.settings
+    spec, recipes = _prepare(plan, earlier)
+    network = T5Network(spec, controller)
+    item = partial(recipes.captioner_item, controller)
     if not is_ours(controller):
         width = network.model.config.d_model
         refuse_used_weights(controller, spec.context_tokens, width, pick_device(settings.device))
@@ -47,16 +49,23 @@ def train_captioner(controller: Controller, plan: Plan, place: Place) -> ModelSp
     )
     if plan.first:
         shutil.copy(plan.first.folder / PREDICTOR_WEIGHTS, place.folder)
-        own = vars(ModelSpec.load(plan.first.folder))  # It may have gone on from other weights than these.
-        differing = {name: own[name] for name in _PICTURE_FIELDS if own[name] != getattr(spec, name)}
+        # It may have gone on from other weights than these.
+        predictor_fields = vars(ModelSpec.load(plan.first.folder))
+        differing = {
+            name: predictor_fields[name]
+            for name in _PICTURE_FIELDS
+            if predictor_fields[name] != getattr(spec, name)
+        }
         spec = replace(spec, predictor=differing or None)
     return replace(spec, strength=controller.default_strength(settings, recipes.scores))
 
 
 def train_predictor(plan: Plan, place: Place) -> ModelSpec:
     earlier = ModelSpec.load(plan.start_folder).of_predictor() if plan.start_folder else None
-    settings, (spec, recipes) = plan.settings, _prepare(plan, earlier)
-    if (largest := float(abs(recipes.scores.scores).max(initial=0))) > 1.001:
+    settings = plan.settings
+    spec, recipes = _prepare(plan, earlier)
+    largest = float(abs(recipes.scores.scores).max(initial=0))
+    if largest > 1.001:
         raise InputError(
             f"The scorer gave a score of size {largest:g}. R-Ctrl's weights need scores from -1 to 1."
         )
@@ -71,7 +80,8 @@ def train_predictor(plan: Plan, place: Place) -> ModelSpec:
 
 def _prepare(plan: Plan, earlier: ModelSpec | None) -> tuple[ModelSpec, T5Recipes]:
     settings, data, encoder = plan.settings, plan.data, plan.settings.image_encoder
-    features, captions = data.features(encoder, settings.device), None
+    features = data.features(encoder, settings.device)
+    captions = None
     if settings.text_for_image and data.examples.lacks_images:
         captions = data.caption_vectors(encoder, settings.device)
     scores = data.scores(plan.scorer, settings.context_tokens, settings.device)
@@ -101,7 +111,10 @@ def _prepare(plan: Plan, earlier: ModelSpec | None) -> tuple[ModelSpec, T5Recipe
 @torch.no_grad()
 def _prime(network: Any, recipes: T5Recipes) -> None:
     """From pictures and their captions, each in the form that the picture's vector will join."""
-    count, layout, images, rows = len(recipes.data.pairs), recipes.layout, [], []
+    count = len(recipes.data.pairs)
+    layout = recipes.layout
+    images = []
+    rows = []
     for index in range(0, count, count // PRIMING_PAIRS + 1):
         image = np.asarray(recipes.image(index, clean=True))
         tokens = layout.vocabulary.encode(recipes.data.pair(index)[1])[: recipes.settings.caption_tokens]
@@ -113,19 +126,21 @@ def _prime(network: Any, recipes: T5Recipes) -> None:
     if isinstance(network.projection, PictureGate):
         captions = _mean_states(network, rows, recipes)
     else:
-        table = next(one for one in network.modules() if isinstance(one, torch.nn.Embedding)).weight
+        table = next(layer for layer in network.modules() if isinstance(layer, torch.nn.Embedding)).weight
         captions = torch.stack([table[tokens].sum(dim=0) / len(tokens) ** 0.5 for tokens in rows])
     network.projection.prime(torch.stack(images), captions)
 
 
 def _mean_states(network: T5Network, rows: list[list[int]], recipes: T5Recipes) -> torch.Tensor:
     settings, slot = recipes.settings, recipes.layout.image_slot
-    device, means = pick_device(settings.device), torch.empty(len(rows), network.model.config.d_model)
+    device = pick_device(settings.device)
+    means = torch.empty(len(rows), network.model.config.d_model)
     network.to(device).eval()
     for batch in torch.tensor(list(map(len, rows))).argsort(stable=True).split(64):
         tokens, mask = pad([[*slot, *rows[row], recipes.layout.end] for row in batch], device=device)
         with computing_in(settings.precision, settings.device):
-            states, kept = network.encode(tokens, mask)[:, len(slot) :], mask[:, len(slot) :, None]
+            states = network.encode(tokens, mask)[:, len(slot) :]
+            kept = mask[:, len(slot) :, None]
         means[batch] = ((states * kept).sum(dim=1) / kept.sum(dim=1)).float().cpu()
     network.cpu()
     return means
@@ -142,12 +157,14 @@ def _fit(
     plan: Plan,
     place: Place,
 ) -> list[tuple[int, float]]:
-    settings, count = plan.settings, len(recipes.data.pairs)
+    settings = plan.settings
+    count = len(recipes.data.pairs)
     lengths = [
         source_and_target_length(item(index)) if settings.batch_by_length else (0, 0)
         for index in range(count)
     ]
-    batches, start = Batches(item, lengths, size, settings.seed), plan.start_folder
+    batches = Batches(item, lengths, size, settings.seed)
+    start = plan.start_folder
     # A projection is of one encoder's vectors, and means nothing for another's.
     keeps_projection = start is not None and ModelSpec.load(start).image_encoder == spec.image_encoder
     if isinstance(network.projection, CentredProjection | PictureGate) and not keeps_projection:
@@ -155,7 +172,8 @@ def _fit(
     if start:
         network.load_weights(start / file, leave=() if keeps_projection else ("projection.",))
         # A limit meant for a large corpus would go over a small one many times, and undo what was learnt.
-        steps = steps and (steps if plan.exact_steps else min(steps, settings.epochs * len(batches)))
+        if steps and not plan.exact_steps:
+            steps = min(steps, settings.epochs * len(batches))
     losses = fit(network, batches, settings.model_copy(update={"max_steps": steps}), place)
     network.save_weights(place.folder / file)
     return losses

@@ -45,7 +45,8 @@ class LstmCaptioner(Captioner):
     def __init__(self, network: Any, vocabulary: LstmVocabulary) -> None:
         super().__init__()
         self.network, self.vocabulary, self.spec = network, vocabulary, network.spec
-        self.name, self.sees_images = self.spec.method, self.spec.image_encoder is not None
+        self.name = self.spec.method
+        self.sees_images = self.spec.image_encoder is not None
         self.device = network.embedding.weight.device
 
     def parameter_count(self) -> int:
@@ -77,8 +78,10 @@ class LstmCaptioner(Captioner):
         captions = []
         for request in requests:
             limits = Limits(max(request.k, CAPTION_BEAMS), self.spec.max_tokens, must_add=True)
-            found = self._search(self._memory(request), (), (), limits)
-            captions.append(_distinct([self._text(tokens).strip() for tokens in found], request.k) or [""])
+            hypotheses = self._search(self._memory(request), (), (), limits)
+            captions.append(
+                _distinct([self._text(tokens).strip() for tokens in hypotheses], request.k) or [""]
+            )
         return captions
 
     @torch.inference_mode()
@@ -95,8 +98,8 @@ class LstmCaptioner(Captioner):
         read = tuple(self.vocabulary.tokens(pieces[:-1] if spaced else pieces))
         first = self.vocabulary.starting_with(" ") if spaced else None
         limits = Limits(k, self.spec.max_tokens, first, must_add=not read)
-        found = self._search(memory, read, self._right_tokens(right), limits)
-        return [left + _after(left, self._text(tokens, left)) for tokens in found]
+        hypotheses = self._search(memory, read, self._right_tokens(right), limits)
+        return [left + _after(left, self._text(tokens, left)) for tokens in hypotheses]
 
     def _search(self, memory: Memory, read: Tokens, right: Tokens, limits: Limits) -> list[Tokens]:
         context = self._context(memory, read, right)
@@ -111,7 +114,8 @@ class LstmCaptioner(Captioner):
             memory.states = {(): self.network.start(memory.image, context)}
         known = next(length for length in range(len(read), -1, -1) if read[:length] in memory.states)
         for length in range(known, len(read)):
-            token, state = self._tensor(read[length : length + 1]), memory.states[read[:length]]
+            token = self._tensor(read[length : length + 1])
+            state = memory.states[read[:length]]
             memory.states[read[: length + 1]] = self.network.advance(token, state, context)
         return memory.states[read]
 
@@ -150,9 +154,9 @@ class BackwardCaptioner(LstmCaptioner):
 
     def _complete(self, memory: Memory, left: str, right: str, k: int) -> list[str]:
         read = self._right_tokens(right)[::-1]
-        found = self._search(memory, read, (), Limits(k, self.spec.max_tokens, must_add=not read))
-        openings = (self._text(tokens).lstrip() for tokens in found)
-        return [opening + self._joint(right) * bool(opening) + right for opening in openings]
+        hypotheses = self._search(memory, read, (), Limits(k, self.spec.max_tokens, must_add=not read))
+        openings = (self._text(tokens).lstrip() for tokens in hypotheses)
+        return [opening + self._joint(right) + right if opening else right for opening in openings]
 
     def _text(self, tokens: Tokens, after: str = "") -> str:
         return self.vocabulary.text(tokens[::-1], after)
@@ -174,10 +178,12 @@ class InfillCaptioner(LstmCaptioner):
 
     def _complete(self, memory: Memory, left: str, right: str, k: int) -> list[str]:
         vocabulary, scale = self.vocabulary, self.spec.tokens_per_word
-        pieces, is_word_level = vocabulary.split(left.lstrip()), vocabulary.level == "word"
+        pieces = vocabulary.split(left.lstrip())
+        is_word_level = vocabulary.level == "word"
         # The last word is written again, so that it can grow into any word that begins with it.
         typed = pieces.pop() if is_word_level and pieces and vocabulary.starting_with(pieces[-1]) else ""
-        read, following = tuple(vocabulary.tokens(pieces)), self._right_tokens(right)
+        read = tuple(vocabulary.tokens(pieces))
+        following = self._right_tokens(right)
         limits = Limits(
             beams=k,
             max_tokens=round(LONGEST_GAP_WORDS * scale) + 1 if following else self.spec.max_tokens,
@@ -187,8 +193,8 @@ class InfillCaptioner(LstmCaptioner):
             no_repeat=round(LOOP_WORDS * scale),
             distinct_openings=is_word_level and not following,
         )
-        found = self._search(memory, read, following, limits)
-        gaps = [_after(left, self._text(tokens)[len(typed) :]) for tokens in found]
+        hypotheses = self._search(memory, read, following, limits)
+        gaps = [_after(left, self._text(tokens)[len(typed) :]) for tokens in hypotheses]
         joint = self._joint(right)
         gaps = self._inside_a_word(typed, right) + [gap + joint for gap in gaps]
         return [left + gap + right for gap in gaps or [""]]

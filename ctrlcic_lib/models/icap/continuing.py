@@ -21,7 +21,8 @@ class EarlierModel:
     """The completer that `start` names."""
 
     def __init__(self, folder: Path, method: str) -> None:
-        self._folder, self._spec = folder, ModelSpec.load(folder)
+        self._folder = folder
+        self._spec = ModelSpec.load(folder)
         if self._spec.method != method:
             raise InputError(
                 f"start is {folder}, a {self._spec.method} model, which {method} cannot go on from. "

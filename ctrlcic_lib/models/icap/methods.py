@@ -33,8 +33,8 @@ class Completer(Method):
     settings_class = CompleterSettings
 
     def weights_depend_on(self) -> tuple[str, ...]:
-        own = ("width", "epochs", "batch_size", "learning_rate", "dropout", "precision")
-        return ("seed", *(f"completer_{name}" for name in own), "min_word_count")
+        settings = ("width", "epochs", "batch_size", "learning_rate", "dropout", "precision")
+        return ("seed", *(f"completer_{name}" for name in settings), "min_word_count")
 
     def cache_inputs(self, plan: "Plan") -> list[Any]:
         assert plan.validation is not None

@@ -86,9 +86,8 @@ class ShowAndTell(Reader):
         """
         counts = tokens.bincount(minlength=self.output.out_features) + 1
         self.output.bias.copy_((counts / counts.sum()).log())
-        self.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] = (
-            1  # The gates are input, forget, cell and output.
-        )
+        # The gates are input, forget, cell and output.
+        self.lstm.get_parameter("bias_hh_l0").view(4, -1)[1] = 1
 
     def logits(self, hidden: Tensor, context: Any = None) -> Tensor:
         return self.output(self.dropout(hidden))
@@ -103,7 +102,8 @@ class ShowAndTell(Reader):
     @torch.no_grad()
     def guess(self, image: Tensor) -> Tensor:
         """[row, N]: the likeliest token at each of N steps, going on past END (equation 3)."""
-        state, tokens = self.start(image), []
+        state = self.start(image)
+        tokens = []
         for _ in range(self.spec.max_tokens):
             tokens.append(self.logits(state[0]).argmax(dim=-1))
             state = self.advance(tokens[-1], state)
@@ -139,7 +139,8 @@ class AbdCap(ShowAndTell):
     def forward(  # type: ignore[override]
         self, image: Tensor, tokens: Tensor, mask: Tensor, backward: Tensor
     ) -> dict[str, Tensor]:
-        context, zeros = self.read_backward(image, backward), image.new_zeros(len(image), self.spec.width)
+        context = self.read_backward(image, backward)
+        zeros = image.new_zeros(len(image), self.spec.width)
         states = [(zeros, zeros)]
         for inputs in self.inputs(image, tokens[:, :-1]).unbind(dim=1):
             states.append(self.step(inputs, states[-1], context))
@@ -147,7 +148,7 @@ class AbdCap(ShowAndTell):
 
 
 class GapFiller(Reader):
-    """`context` is the backward LSTM's state after the text right of the caret, then the picture's say in each step.
+    """`context` is the backward LSTM's state after the text right of the caret, then the picture's shift and gain.
 
     END closes the gap.
     """
@@ -159,7 +160,8 @@ class GapFiller(Reader):
         super().__init__(spec, vocabulary, dropout)
         self.backward_reader = Reader(spec, vocabulary, dropout)
         self.backward_reader.embedding = self.embedding
-        width, inner = spec.width, spec.width * (2 if spec.picture_each_step else 1)
+        width = spec.width
+        inner = spec.width * (2 if spec.picture_each_step else 1)
         self.mix = nn.Sequential(nn.Linear(2 * width, inner), nn.ReLU(), nn.Linear(inner, width))
         if spec.picture_each_step:
             self.shift, self.gain = nn.Linear(spec.image_width, inner), nn.Linear(spec.image_width, inner)
@@ -182,9 +184,10 @@ class GapFiller(Reader):
         return super().load_state_dict({**closed, **state_dict}, strict, assign)
 
     def read_right(self, image: Tensor, right: Tensor) -> Tensor:
-        return torch.cat([self.backward_reader.states(image, right.flip(1))[:, -1], self.say(image)], dim=-1)
+        behind = self.backward_reader.states(image, right.flip(1))[:, -1]
+        return torch.cat([behind, self.image_shift_and_gain(image)], dim=-1)
 
-    def say(self, image: Tensor) -> Tensor:
+    def image_shift_and_gain(self, image: Tensor) -> Tensor:
         """A shift and a gain for each inner unit of `mix`. A picture that only opens the sequence fades."""
         if not self.spec.picture_each_step:
             return image.new_zeros(len(image), 2 * self.spec.width)
@@ -212,15 +215,17 @@ class GapFiller(Reader):
 
         # Each position is learnt twice: with nothing to its right, and as the start of a gap.
         gap = (torch.empty_like(left[..., 0]).exponential_() * GAP_WORDS * self.spec.tokens_per_word).long()
-        kept, is_real = (length - caret - gap).clamp(min=0), mask.bool()
-        is_edit, rows = kept > 0, torch.arange(len(tokens), device=tokens.device)[:, None].expand_as(tokens)
+        kept = (length - caret - gap).clamp(min=0)
+        is_real = mask.bool()
+        is_edit = kept > 0
+        rows = torch.arange(len(tokens), device=tokens.device)[:, None].expand_as(tokens)
         edited_rows = torch.cat([rows[is_real], rows[is_edit]])
         tokens_behind = torch.cat([torch.zeros_like(kept[is_real]), kept[is_edit]])
         # Unlike plain indexing, `index_select` sums the gradients of a repeated row in a fixed order.
         behind = right.flatten(0, 1).index_select(0, edited_rows * right.shape[1] + tokens_behind)
-        said = self.say(image).index_select(0, edited_rows)
+        shift_and_gain = self.image_shift_and_gain(image).index_select(0, edited_rows)
         logits = self.logits(
-            torch.cat([left[is_real], left[is_edit]]), torch.cat([behind, said], dim=-1)
+            torch.cat([left[is_real], left[is_edit]]), torch.cat([behind, shift_and_gain], dim=-1)
         ).float()
         targets = torch.cat([tokens[is_real], tokens.masked_fill(gap == 0, END)[is_edit]])
 
@@ -237,7 +242,8 @@ def _half_typed_ranges(vocabulary: LstmVocabulary) -> Tensor:
     """[token, 2, 2]: the first and the stop of the tokens that share its first one, or two, characters."""
 
     def rivals(piece: str, letters: int) -> tuple[int, int]:
-        typed = piece[: letters + piece.startswith(" ")]
+        length = letters + 1 if piece.startswith(" ") else letters
+        typed = piece[:length]
         tokens = vocabulary.starting_with(typed) if typed != piece else range(len(vocabulary))
         return tokens.start, tokens.stop
 

@@ -31,7 +31,8 @@ def beam_search(
     network: Any, state: Any, context: Any, read: tuple[int, ...], limits: Limits
 ) -> list[tuple[int, ...]]:
     """The best continuations of the tokens `read`, which led to `state`. Scores are not normalised for length."""
-    live, ended = [_Line(0.0, (), 0)], list[_Line]()
+    live = [_Line(0.0, (), 0)]
+    ended: list[_Line] = []
     for step in range(limits.max_tokens):
         logprobs = network.logits(state[0], context).log_softmax(dim=-1)
         for token in limits.banned:
@@ -45,7 +46,8 @@ def beam_search(
             choices = [(score, offered[token]) for score, token in zip(scores, tokens, strict=True)]
             lines += _children(line, row, choices, read, limits)
         lines = sorted(lines, key=lambda line: -line.score)[: limits.beams]
-        live, ended = ([line for line in lines if (line.parent is None) == over] for over in (False, True))
+        live = [line for line in lines if line.parent is not None]
+        ended = [line for line in lines if line.parent is None]
         if not live:
             break
         device = state[0].device
@@ -66,7 +68,8 @@ def _children(
             continue
         if token != END and has_added and _repeats(read + tokens, limits.no_repeat):
             continue
-        child = _Line(line.score + score, *((line.tokens, None) if token == END else (tokens, row)))
+        total = line.score + score
+        child = _Line(total, line.tokens, None) if token == END else _Line(total, tokens, row)
         if has_added and limits.distinct_openings:
             return [child._replace(score=line.score)]
         children.append(child)

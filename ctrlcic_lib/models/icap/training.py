@@ -37,9 +37,12 @@ def train_completer(plan: Plan, place: Place) -> ModelSpec:
 
     With `start`, every weight comes from that model, the backward decoder's too.
     """
-    method, settings, backward = plan.name, plan.settings, plan.first and plan.first.folder
+    method = plan.name
+    settings = plan.settings
+    backward = plan.first and plan.first.folder
     features = image_features(plan.data, plan.data, settings)
-    data, validation = TrainingData(plan.data.examples, features), None
+    data = TrainingData(plan.data.examples, features)
+    validation = None
     if plan.validation and len(plan.validation.examples) >= LEAST_VALIDATION:
         validation = TrainingData(
             plan.validation.examples, image_features(plan.validation, plan.data, settings)
@@ -137,7 +140,8 @@ class _Chooser:
         self.network, self.vocabulary, self.validation = network, vocabulary, validation
         self.by_loss = COMPLETERS[network.spec.method].kind == "infill"
         # On disk beside the checkpoints, so that a resumed run chooses as an unbroken one does.
-        self._checkpoints, self._file = checkpoints, checkpoints / "validation.json"
+        self._checkpoints = checkpoints
+        self._file = checkpoints / "validation.json"
         self.scores: list[float] = json.loads(self._file.read_bytes()) if self._file.exists() else []
 
     @property
@@ -165,7 +169,11 @@ class _Chooser:
         if not self.scores:
             return {"chosen_by": "the last epoch: too few validation examples", "validation": []}
         chosen_by = "validation loss" if self.by_loss else "validation CIDEr"
-        return {"chosen_by": chosen_by, "epoch": self.best, "validation": [round(s, 4) for s in self.scores]}
+        return {
+            "chosen_by": chosen_by,
+            "epoch": self.best,
+            "validation": [round(score, 4) for score in self.scores],
+        }
 
     def _weights(self, epoch: int) -> Path:
         return self._checkpoints / f"epoch-{epoch}.safetensors"

@@ -23,9 +23,12 @@ def split(text: str, level: str) -> list[str]:
     text = regex.sub(r"\s+", " ", text)
     if level == "char":
         return list(text)
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     for word in [*whole_words(text), None]:
-        opens = len(text) if word is None else word.start - text.endswith(" ", start, word.start)
+        opens = len(text) if word is None else word.start
+        if word is not None and text.endswith(" ", start, word.start):
+            opens -= 1  # A word carries the space before it.
         pieces += regex.findall(r" ?\S| ", text[start:opens])
         if word is not None:
             pieces.append(text[opens : word.end])
@@ -36,7 +39,8 @@ def split(text: str, level: str) -> list[str]:
 class LstmVocabulary:
     def __init__(self, pieces: Iterable[str], level: str) -> None:
         # Sorted, so that the words that finish a half-typed one have consecutive numbers.
-        self.pieces, self.level = sorted(pieces), level
+        self.pieces = sorted(pieces)
+        self.level = level
         self._tokens = {piece: token for token, piece in enumerate(self.pieces, _FIRST_PIECE)}
 
     @classmethod
@@ -77,8 +81,9 @@ class LstmVocabulary:
         """What `tokens` add to the text `after`."""
         text = after
         for token in tokens:
-            is_spaced = token == UNKNOWN and text[-1:].strip() and not HAN.search(text)
-            text += " " * bool(is_spaced) + (UNKNOWN_TEXT if token == UNKNOWN else self.piece(token))
+            if token == UNKNOWN and text[-1:].strip() and not HAN.search(text):
+                text += " "
+            text += UNKNOWN_TEXT if token == UNKNOWN else self.piece(token)
         return text[len(after) :]
 
     def starting_with(self, prefix: str) -> range:

@@ -49,26 +49,29 @@ class RemoteCaptioner(Captioner):
         super().__init__()
         self.lock = threading.RLock()  # Never one that local models share: a server may take minutes.
         self.client, self.described = client, described
-        self.name, self.note = client.model, f"The picture and the text are sent to {client.url}."
+        self.name = client.model
+        self.note = f"The picture and the text are sent to {client.url}."
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
         if any(request.required for request in requests):
             raise InputError(f"{self.name} is remote, so no phrase can be made certain. Leave require out.")
-        return [found or [""] for found in self._captions(requests, _WRITE, {})]
+        return [captions or [""] for captions in self._captions(requests, _WRITE, {})]
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
-        [found] = self._captions([request], _FILL, {"left": left, "right": right})
-        return [sentence for sentence in found if gap_in(sentence, left, right) is not None]
+        [sentences] = self._captions([request], _FILL, {"left": left, "right": right})
+        return [sentence for sentence in sentences if gap_in(sentence, left, right) is not None]
 
     def _captions(self, requests: Sequence[Request], task: str, typed: dict[str, str]) -> list[list[str]]:
         if self.described:
             self._describe(list(dict.fromkeys(request.scene for request in requests)))
         questions = {}
         for row, request in enumerate(requests):
-            example, data = request.scene.example, {"count": request.k, **typed}
+            example = request.scene.example
+            data = {"count": request.k, **typed}
             if self.described and example.image is not None and not request.scene.encoded:
                 continue  # Its description failed, and a caption from the text alone would pass for one that had it.
-            data |= {"picture": request.scene.encoded} if self.described else {}
+            if self.described:
+                data["picture"] = request.scene.encoded
             image = None if self.described else example.image
             questions[row] = Question(task, article(example, request.spans) | data, image)
         replies = self._warn_of_failures(self.client.ask(list(questions.values()), Captions))

@@ -151,7 +151,8 @@ class ChatClient:
     def _fetch(self, body: dict[str, Any], form: type[Form], stop: threading.Event) -> dict[str, Any] | None:
         import openai
 
-        failures, with_schema = 0, self._takes_schemas
+        failures = 0
+        with_schema = self._takes_schemas
         strict = {"name": form.__name__, "strict": True, "schema": form.model_json_schema()}
         while not stop.is_set():
             shape = {"type": "json_schema", "json_schema": strict} if with_schema else {"type": "json_object"}
@@ -162,15 +163,16 @@ class ChatClient:
             except (json.JSONDecodeError, UnicodeDecodeError):
                 raise _Failed("invalid") from None
             except openai.APIError as error:
-                status, said = getattr(error, "status_code", None), f"{error.code} {error}"
+                status = getattr(error, "status_code", None)
+                message = f"{error.code} {error}"
                 is_about_request = status in (400, 413, 422, 500)
                 if error.code in _DECLINED:
                     raise _Failed("refused") from None
-                if is_about_request and _TOO_LONG.search(said):
+                if is_about_request and _TOO_LONG.search(message):
                     raise _Failed("too long") from None
-                if is_about_request and _NO_IMAGES.search(said):
+                if is_about_request and _NO_IMAGES.search(message):
                     raise self._explained(error, "Use a model that takes images.") from None
-                if status in (400, 422) and self._learn_refused_setting(said, sent):
+                if status in (400, 422) and self._learn_refused_setting(message, sent):
                     continue
                 if status in (400, 422) and with_schema:
                     with_schema = False
@@ -191,13 +193,13 @@ class ChatClient:
 
     def _as_taken(self, body: dict[str, Any]) -> dict[str, Any]:
         sent = {name: value for name, value in body.items() if name not in self._refused_settings}
-        return sent | (
-            {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in body.keys() - sent else {}
-        )
+        if "max_tokens" in body and "max_tokens" not in sent:
+            sent["max_completion_tokens"] = body["max_tokens"]
+        return sent
 
-    def _learn_refused_setting(self, said: str, sent: dict[str, Any]) -> bool:
+    def _learn_refused_setting(self, message: str, sent: dict[str, Any]) -> bool:
         """OpenAI's reasoning models want `max_completion_tokens`, and no temperature but their own."""
-        match = regex.search(r"Unsupported (?:parameter|value): \W*(max_tokens|temperature)", said)
+        match = regex.search(r"Unsupported (?:parameter|value): \W*(max_tokens|temperature)", message)
         if not match or match[1] not in sent:
             return False
         if match[1] == "temperature":
@@ -229,8 +231,10 @@ class ChatClient:
         }
 
     def _explained(self, error: Exception, remedy: str) -> InputError:
-        said = without_secrets(self._without_key(str(error)))[:400]
-        return InputError(f"{self.model} at {self.url} failed: {said} {remedy} The replies so far are kept.")
+        message = without_secrets(self._without_key(str(error)))[:400]
+        return InputError(
+            f"{self.model} at {self.url} failed: {message} {remedy} The replies so far are kept."
+        )
 
     def _without_key(self, text: str) -> str:
         """Servers echo keys, as they are or escaped. One of a few letters is hidden only where it stands alone."""
@@ -266,7 +270,7 @@ def _checked(record: dict[str, Any], form: type[Answer], question: Question) -> 
     try:
         answer = form.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
     except ValidationError:
-        return Reply(
-            None, "cut off" if record["finish"] == "length" else "invalid" if text.strip() else "empty"
-        )
+        if record["finish"] == "length":
+            return Reply(None, "cut off")
+        return Reply(None, "invalid" if text.strip() else "empty")
     return Reply(answer) if answer.answers(question) else Reply(None, "empty")

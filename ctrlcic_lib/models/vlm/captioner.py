@@ -46,7 +46,8 @@ class VisionLanguageCaptioner(Captioner):
         self.note = f"{network.backbone} with no adapter" + (
             "." if sees_images else ", and without the picture."
         )
-        self.on_runtime, self.no_picture = network.on_runtime, network.opening(None)
+        self.on_runtime = network.on_runtime
+        self.no_picture = network.opening(None)
 
     def parameter_count(self) -> int:
         return self.network.parameter_count
@@ -97,7 +98,8 @@ class VisionLanguageCaptioner(Captioner):
 
     def _after_typed(self, request: Request, tokens: list[int]) -> VisionLanguageDecoder:
         """It goes on from the longest beginning of `tokens` that an earlier key had read."""
-        kept, wanted = request.scene.encoded.typed, (tuple(request.spans), request.subject, *tokens)
+        kept = request.scene.encoded.typed
+        wanted = (tuple(request.spans), request.subject, *tokens)
         known = max((key for key in kept if key == wanted[: len(key)]), key=len, default=None)
         decoder = self.after_article([request], tokens) if known is None else kept[known].fork()
         if known and (new := tokens[len(known) - 2 :]):

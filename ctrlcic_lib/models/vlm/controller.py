@@ -61,7 +61,7 @@ class VisionLanguageController(VisionLanguageCaptioner):
         return [
             next(related)
             if request.spans
-            else [one.caption for one in request.scene.encoded.readings[: request.k]]
+            else [reading.caption for reading in request.scene.encoded.readings[: request.k]]
             for request in requests
         ]
 
@@ -74,25 +74,28 @@ class VisionLanguageController(VisionLanguageCaptioner):
         for scene, readings in zip(scenes, self._propose(scenes), strict=True):
             if scene.encoded.picture:
                 look = self.look(scene)
-                supports = look.support([one.subject for one in readings]) if readings else []
+                supports = look.support([reading.subject for reading in readings]) if readings else []
                 for reading, support in zip(readings, supports, strict=True):
                     reading.evidence += SUPPORT_WEIGHT * min(support, MOST_SUPPORT)
-                if all(one.evidence < LEAST_EVIDENCE for one in readings) and look.description:
-                    others = [one for one in readings if one.caption != look.description]
+                if all(reading.evidence < LEAST_EVIDENCE for reading in readings) and look.description:
+                    others = [reading for reading in readings if reading.caption != look.description]
                     readings = [Reading(look.description, look.description, LEAST_EVIDENCE), *others]
-            scene.encoded.readings = sorted(readings, key=lambda one: -one.evidence) or [Reading("", "", 0.0)]
+            best_first = sorted(readings, key=lambda reading: -reading.evidence)
+            scene.encoded.readings = best_first or [Reading("", "", 0.0)]
 
     def _propose(self, scenes: list[Scene]) -> list[list[Reading]]:
         goals = [
             Goal(row, PROPOSAL_TOKENS, PROPOSALS, rule=grounded(Grounding(scene.example.context)))
             for row, scene in enumerate(scenes)
         ]
-        found, proposals = search(self.after_article([Request(scene) for scene in scenes]), goals), []
-        for hypotheses in found:
+        searched = search(self.after_article([Request(scene) for scene in scenes]), goals)
+        proposals = []
+        for hypotheses in searched:
             readings: dict[str, Reading] = {}
             for hypothesis in hypotheses:
                 caption = one_line(hypothesis.text)
-                if (subject := subject_of(caption)) and len(readings) <= PROPOSALS:
+                subject = subject_of(caption)
+                if subject and len(readings) <= PROPOSALS:
                     readings.setdefault(caption.rstrip("."), Reading(caption, subject, hypothesis.rank))
             proposals.append(list(readings.values()))
         return proposals
@@ -120,8 +123,10 @@ class VisionLanguageController(VisionLanguageCaptioner):
         # Where the likeliest caption passes a highlight by, one of the next likeliest often does not.
         missed = [row for row, request in enumerate(requests) if _misses(captions[row][0], request)]
         wider = [replace(goals[row], beams=max(goals[row].beams, SECOND_TRY_BEAMS)) for row in missed]
-        for row, found in zip(missed, write_captions(decoder, wider, tidy), strict=True):
-            ranked = sorted(dict.fromkeys(captions[row] + found), key=partial(_misses, request=requests[row]))
+        for row, second_tries in zip(missed, write_captions(decoder, wider, tidy), strict=True):
+            ranked = sorted(
+                dict.fromkeys(captions[row] + second_tries), key=partial(_misses, request=requests[row])
+            )
             captions[row] = ranked[: requests[row].k]
         return captions
 
@@ -132,7 +137,8 @@ def _misses(caption: str, request: Request) -> int:
 
 def _as_one_sentence(caption: str, request: Request) -> str:
     """Where a caption names its subject and then names it again, once is enough."""
-    subject, caption = request.scene.encoded.readings[0].subject, one_line(caption)
+    subject = request.scene.encoded.readings[0].subject
+    caption = one_line(caption)
     clause = caption.removeprefix(f"{subject}. ")
     shorter = joined(subject, clause) if clause != caption else caption
     return shorter if _misses(shorter, request) <= _misses(caption, request) else caption

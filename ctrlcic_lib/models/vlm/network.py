@@ -33,7 +33,8 @@ class VisionLanguageNetwork(Trainable):
         import transformers as hf
 
         super().__init__()
-        self.backbone, self._adapter_is_on = backbone, True
+        self.backbone = backbone
+        self._adapter_is_on = True
         self._switches: list[Any] = []  # What `adapter_off` acts on.
         config = config_of(backbone)
         if config.get_text_config().is_encoder_decoder:
@@ -49,14 +50,15 @@ class VisionLanguageNetwork(Trainable):
                 backbone, trust_remote_code=False
             )
         images = getattr(self.processor, "image_processor", None)
-        if images and getattr(
-            images, "do_image_splitting", False
-        ):  # One tile, where the default is up to 17.
-            images.do_image_splitting, images.size = False, type(images.size)(**dict(images.max_image_size))
+        if images and getattr(images, "do_image_splitting", False):
+            # One tile, where the default is up to 17.
+            images.do_image_splitting = False
+            images.size = type(images.size)(**dict(images.max_image_size))
         self._tokenizer = self.processor.tokenizer if self.has_vision else self.processor
         self.vocabulary = Vocabulary(self._tokenizer)
         self._read_template()
-        self.parameter_count, self.on_runtime = self.model.num_parameters(), False
+        self.parameter_count = self.model.num_parameters()
+        self.on_runtime = False
         if lora_rank is not None:
             add_lora(self.model, self.model.get_decoder(), lora_rank)
             self._switches = [layer for layer in self.model.modules() if hasattr(layer, "_disable_adapters")]
@@ -64,7 +66,9 @@ class VisionLanguageNetwork(Trainable):
     def _read_template(self) -> None:
         """Find the text around a user's turn, so that users' own words never pass through the template."""
         tokenizer = self._tokenizer
-        self._openings, closing, ending = dict.fromkeys((True, False), "Question:\n"), "\nAnswer:", ""
+        self._openings = dict.fromkeys((True, False), "Question:\n")
+        closing = "\nAnswer:"
+        ending = ""
         if getattr(self.processor, "chat_template", None):
             for with_image in {False, self.has_vision}:
                 turns = [self._turn("user", _TEXT, with_image), self._turn("assistant", _ANSWER, False)]
@@ -82,7 +86,9 @@ class VisionLanguageNetwork(Trainable):
         self.end: int = (markers or [tokenizer.eos_token_id])[0]
 
     def _turn(self, role: str, text: str, with_image: bool) -> dict[str, Any]:
-        parts = [{"type": "image"}] * with_image + [{"type": "text", "text": text}]
+        parts = [{"type": "text", "text": text}]
+        if with_image:
+            parts.insert(0, {"type": "image"})
         return {"role": role, "content": parts if self.has_vision else text}
 
     @property
@@ -107,13 +113,15 @@ class VisionLanguageNetwork(Trainable):
         for adapter in self._switches:
             adapter.lora_A.float()
             adapter.lora_B.float()
-        published, trained = layers.convert_llama(self.backbone, [], language), [weights] if weights else []
+        published = layers.convert_llama(self.backbone, [], language)
+        trained = [weights] if weights else []
         if weights:
             self.load_weights(weights)
         adapted = layers.convert_llama(self.backbone, trained, language)
         self._switches = []
         del language.layers  # First, so that both never take memory at once.
-        self._switches, self.on_runtime = [layers.LlamaLayers(published, adapted, language.config)], True
+        self._switches = [layers.LlamaLayers(published, adapted, language.config)]
+        self.on_runtime = True
         language.layers = torch.nn.ModuleList(self._switches)
         language.config._attn_implementation = "eager"  # The others may leave the mask out.
         self.model.set_output_embeddings(
@@ -143,7 +151,8 @@ class VisionLanguageNetwork(Trainable):
         """The start of the user's turn, picture included, as the published model reads it."""
         from transformers import DynamicCache
 
-        inputs, language = self._language_inputs(image), self.model.get_decoder()
+        inputs = self._language_inputs(image)
+        language = self.model.get_decoder()
         cache = DynamicCache()
         with self.adapter_off():
             length = language(**inputs, **with_cache(language, cache)).last_hidden_state.shape[1]
@@ -174,7 +183,9 @@ class VisionLanguageNetwork(Trainable):
     ) -> dict[str, Tensor]:
         """`labels` holds the token that follows each position. Only labelled positions reach the output layer."""
         without = [row for row, image in enumerate(images) if image is None]
-        groups = [[row] for row in range(len(images)) if row not in without] + [without] * bool(without)
+        groups = [[row] for row in range(len(images)) if row not in without]
+        if without:
+            groups.append(without)
         losses = []
         for rows in groups:
             states = self.read(self.opening(images[rows[0]]).rows([0] * len(rows)), tokens[rows], mask[rows])
@@ -187,7 +198,8 @@ class VisionLanguageNetwork(Trainable):
         return {"loss": torch.cat(losses).mean()}
 
     def _language_inputs(self, image: Image | None) -> dict[str, Any]:
-        tokenizer, text = self._tokenizer, self._openings[image is not None]
+        tokenizer = self._tokenizer
+        text = self._openings[image is not None]
         has_start = bool(tokenizer.bos_token) and text.startswith(tokenizer.bos_token)
         if image is None:
             tokens = tokenizer.encode(text, add_special_tokens=not has_start) or [self.end]

@@ -60,7 +60,9 @@ def relation_source(
 
     The adapter learns from whole sentences. In use it gets them shortened, since it copies most of what it reads.
     """
-    text, topic, source = example.section_text, topic_of(example), []
+    text = example.section_text
+    topic = topic_of(example)
+    source = []
     for sentence in sentences_with(text, highlights):
         inside = [Span(span.start - sentence.start, span.end - sentence.start) for span in highlights]
         words = excerpt(sentence.of(text), inside, vocabulary, SOURCE_TOKENS)

@@ -24,11 +24,14 @@ OPENING_CHARACTERS = 700  # Where the article's topic is most often a sentence's
 
 def draw_stated(example: Example, subject: str, rng: random.Random) -> tuple[list[Span], str] | None:
     """One or two highlights chosen with no sight of the real caption, and a caption for them."""
-    text, topic = example.section_text, content_words(topic_of(example))
+    text = example.section_text
+    topic = content_words(topic_of(example))
     pool = candidate_phrases(text[:OPENING_CHARACTERS])[:-1]  # The last may be cut.
     pool = [span for span in pool if content_words(span.of(text)) - topic]
     count = min(len(pool), 2 if rng.random() < 0.2 else 1)
-    for _ in range(4 if count and subject else 0):
+    if not count or not subject:
+        return None
+    for _ in range(4):
         spans = sorted(rng.sample(pool, count))
         if caption := stated_caption(example, subject, spans):
             return spans, caption
@@ -37,11 +40,15 @@ def draw_stated(example: Example, subject: str, rng: random.Random) -> tuple[lis
 
 def stated_caption(example: Example, subject: str, highlights: Sequence[Span]) -> str | None:
     """`subject`, then the clause around each highlight. None where the rules find no short, whole clause."""
-    text, topic, clauses = example.section_text, topic_of(example), []
+    text = example.section_text
+    topic = topic_of(example)
+    clauses = []
     for sentence in sentences_with(text, highlights):
         phrases = example.phrases(span for span in highlights if span.overlaps(sentence))
         clause = clause_around(one_line(sentence.of(text)), phrases)
-        if not (clause := clause and naming_the_topic(clause, text[: sentence.start], topic)):
+        if clause:
+            clause = naming_the_topic(clause, text[: sentence.start], topic)
+        if not clause:
             return None
         clauses.append(clause)
     caption = ". ".join([joined(subject, clauses[0]), *clauses[1:]])

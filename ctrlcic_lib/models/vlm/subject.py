@@ -37,10 +37,8 @@ class Look:
     def support(self, subjects: Sequence[str]) -> list[float]:
         """log p(subject | picture) - log p(subject), for each."""
         network = self.network
-        rows, question = (
-            [network.answer(subject)[:-1] for subject in subjects],
-            network.question(prompts.IDENTIFY),
-        )
+        rows = [network.answer(subject)[:-1] for subject in subjects]
+        question = network.question(prompts.IDENTIFY)
         with network.adapter_off():
             decoder = VisionLanguageDecoder(network, [self.picture, self.no_picture], [question] * 2)
             scores = decoder.score([0] * len(rows) + [1] * len(rows), rows * 2)
@@ -55,10 +53,8 @@ def opening_phrase(description: str) -> str:
         if words and word in STOP_WORDS and word not in ("of", "a", "an") and not joins_colours:
             break
         words.append(word)
-        if (
-            len(words) > 3 and word in ("a", "an") and words[-2] != "of"
-        ):  # "A man wearing a": the verb goes too.
-            del words[-2:]
+        if len(words) > 3 and word in ("a", "an") and words[-2] != "of":
+            del words[-2:]  # "A man wearing a": the verb goes too.
             break
     while words and words[-1] in STOP_WORDS:
         words.pop()

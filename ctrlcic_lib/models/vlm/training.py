@@ -41,7 +41,8 @@ def lessons(
         phrases = [phrase for phrase in example.phrases(highlights) if phrase.lower() in answer.lower()]
         yield Lesson(article + vlm_prompts.caption_task(phrases), answer, with_image=True)
 
-    topic, subject = vlm_prompts.topic_of(example), subject_of(caption)
+    topic = vlm_prompts.topic_of(example)
+    subject = subject_of(caption)
     if topic and (len(subject.split()) > 8 or rng.random() < (0.3 if example.section_title else 0.7)):
         subject = topic
     if stated := draw_stated(example, subject, rng):
@@ -68,7 +69,8 @@ def train_vlm(
         example, caption = data.pair(index)
         rng = random.Random(f"{settings.seed} {index}")
         for lesson in lessons(example, caption, network.vocabulary, settings.context_tokens, rng):
-            question, answer = network.question(lesson.question), network.answer(lesson.answer)
+            question = network.question(lesson.question)
+            answer = network.answer(lesson.answer)
             answer = answer[: settings.caption_tokens]
             labels = [IGNORED] * (len(question) - 1) + answer
             items.append(
