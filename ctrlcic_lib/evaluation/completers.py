@@ -30,10 +30,11 @@ def score_completer(
     for place, make in _EDITS.items():
         if place == "end" and system.endswith(APPENDED):
             continue
-        cases = {row: edit for row, text in enumerate(sentences) if (edit := make(text, seed))}
-        found = [suggest(system, scenes[row], edit) if scenes else [] for row, edit in cases.items()]
-        scores[place] = edits.rank_scores(list(cases.values()), found)
-        outputs[place] = [[*edit, own] for edit, own in zip(cases.values(), found, strict=True)]
+        attempts = {row: make(text, seed) for row, text in enumerate(sentences)}
+        cases = {row: edit for row, edit in attempts.items() if edit}
+        suggestions = [suggest(system, scenes[row], edit) if scenes else [] for row, edit in cases.items()]
+        scores[place] = edits.rank_scores(list(cases.values()), suggestions)
+        outputs[place] = [[*edit, offered] for edit, offered in zip(cases.values(), suggestions, strict=True)]
     if _is_for_typing(system):
         scores |= _typed(system, scenes, sentences, set(seen))
     return scores, outputs
@@ -66,8 +67,8 @@ def method_of(system: str) -> str:
 
 
 def suggest(system: str, scene: Scene, edit: edits.Edit) -> list[str]:
-    found = scene.complete(edit.left, edit.right, k=edits.RANKS)
-    return [sentence + edit.right for sentence in found] if system.endswith(APPENDED) else found
+    sentences = scene.complete(edit.left, edit.right, k=edits.RANKS)
+    return [sentence + edit.right for sentence in sentences] if system.endswith(APPENDED) else sentences
 
 
 def _is_for_typing(system: str) -> bool:

@@ -32,15 +32,16 @@ def cut_longest_word(caption: str) -> Cut | None:
 
 def completion_scores(captioner: Captioner, examples: Sequence[Example]) -> dict[str, dict[str, Score]]:
     """How often the exact caption is first, and among five, by whether the context holds the word."""
-    cases = [
-        (e, e.captions[0], cut) for e in examples if e.captions and (cut := cut_longest_word(e.captions[0]))
-    ]
+    cases = []
+    for example in examples:
+        if example.captions and (cut := cut_longest_word(example.captions[0])):
+            cases.append((example, example.captions[0], cut))
     hits: dict[str, list[tuple[bool, bool]]] = {"word in the context": [], "word not in the context": []}
     for [(example, caption, cut)] in in_batches(cases, 1, "Completing"):
-        found = captioner.prepare(example).complete(cut.left, cut.right, k=5)
+        suggestions = captioner.prepare(example).complete(cut.left, cut.right, k=5)
         known = regex.search(rf"(?i)(?<!\w){regex.escape(cut.word)}(?!\w)", example.context)
         hits[f"word {'in' if known else 'not in'} the context"].append(
-            (caption in found[:1], caption in found)
+            (caption in suggestions[:1], caption in suggestions)
         )
     return {
         case: {

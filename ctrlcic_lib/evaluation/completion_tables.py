@@ -36,7 +36,11 @@ TABLES = {
 
 def completion_table(results: dict[str, Any], name: str) -> Table:
     title, columns, notes = TABLES[name]
-    rows = {results["labels"][system]: own[name] for system, own in results["systems"].items() if name in own}
+    rows = {
+        results["labels"][system]: scores[name]
+        for system, scores in results["systems"].items()
+        if name in scores
+    }
     variants = list(results["variants"].values()) if name == "captions" else []
     digits = 2 if columns is _RANKS else 1
     table = score_table(title, rows, columns, notes + variants, f"icap_{name}", digits)

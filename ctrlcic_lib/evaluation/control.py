@@ -16,16 +16,14 @@ def recall(caption: str, phrases: Sequence[str]) -> float:
 def diversity(captions: Sequence[str], n: int, per_character: bool = False) -> float | None:
     """Div-n, x100: distinct n-grams over all n-grams, or over characters as in the paper's tables."""
     long_enough = [caption for caption in captions if len(caption.split()) >= n]
-    grams = [
-        gram
-        for words in map(str.split, long_enough)
-        for gram in zip(*(words[i:] for i in range(n)), strict=False)
-    ]
-    return (
-        100 * len(set(grams)) / (sum(map(len, long_enough)) if per_character else len(grams))
-        if grams
-        else None
-    )
+    grams: list[tuple[str, ...]] = []
+    for caption in long_enough:
+        words = caption.split()
+        grams += zip(*(words[start:] for start in range(n)), strict=False)
+    if not grams:
+        return None
+    total = sum(map(len, long_enough)) if per_character else len(grams)
+    return 100 * len(set(grams)) / total
 
 
 def is_bare(caption: str, phrases: Sequence[str], example: Example) -> bool:
@@ -35,8 +33,9 @@ def is_bare(caption: str, phrases: Sequence[str], example: Example) -> bool:
 
 def longest_copy(caption: str, text: str) -> int:
     """The most words in a row that the caption shares with `text`, whatever their case and punctuation."""
-    ours, theirs = (WORD.findall(one.casefold()) for one in (caption, text))
-    return SequenceMatcher(None, ours, theirs, autojunk=False).find_longest_match().size
+    caption_words = WORD.findall(caption.casefold())
+    text_words = WORD.findall(text.casefold())
+    return SequenceMatcher(None, caption_words, text_words, autojunk=False).find_longest_match().size
 
 
 def invented(caption: str, example: Example) -> list[str]:

@@ -30,7 +30,8 @@ def cut_short(caption: str, seed: int) -> Edit | None:
 def with_a_gap(caption: str, seed: int) -> Edit | None:
     """The caption without one to three inner words. The caret is at the end of the word before them."""
     caption = one_line(caption)
-    words, rng = whole_words(caption), random.Random(f"{seed} {caption}")
+    words = whole_words(caption)
+    rng = random.Random(f"{seed} {caption}")
     if len(words) < 3:
         return None
     count = rng.randint(1, min(3, len(words) - 2))
@@ -49,6 +50,6 @@ def rank_scores(edits: Sequence[Edit], suggestions: Sequence[Sequence[str]]) -> 
     scores = {f"rank{rank + 1}": estimate([row[rank] for row in rows]) for rank in range(RANKS)}
     return scores | {
         "exact": estimate(
-            [100 * (edit.final in found) for edit, found in zip(edits, suggestions, strict=True)]
+            [100 * (edit.final in offered) for edit, offered in zip(edits, suggestions, strict=True)]
         )
     }

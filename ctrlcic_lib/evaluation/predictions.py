@@ -74,11 +74,13 @@ class Protocol:
 
 def swap_partner(examples: Sequence[Example], row: int) -> Example | None:
     """The next example that has a picture and comes from another page."""
-    own = examples[row]
-    for step in range(1, len(examples) if own.image is not None else 0):
+    example = examples[row]
+    if example.image is None:
+        return None
+    for step in range(1, len(examples)):
         other = examples[(row + step) % len(examples)]
-        if other.image not in (None, own.image) and (
-            other.page_title != own.page_title or not own.page_title
+        if other.image not in (None, example.image) and (
+            other.page_title != example.page_title or not example.page_title
         ):
             return other
     return None
@@ -96,9 +98,8 @@ def predict(
     """`batches` holds the rows to caption, where that is not all of them."""
     predictions: list[Prediction] = []
     for rows in batches or in_batches(range(len(examples)), EXAMPLES_AT_ONCE, f"Captioning with {system}"):
-        with warnings.catch_warnings(
-            action="ignore", category=UnusedImageWarning
-        ):  # The tables say so instead.
+        # The tables say so instead.
+        with warnings.catch_warnings(action="ignore", category=UnusedImageWarning):
             work = [
                 job for row in rows for job in _jobs(system, captioner, examples, row, cases, also_swapped)
             ]
@@ -111,9 +112,12 @@ def predict(
                 if prediction.variant == "free" and prediction.spans
             ]
             # `require` leaves a caption that already holds its phrases as it is.
-            _write(
-                captioner, [job for job in again if not all(p in job[0].caption for p in job[0].highlights)]
-            )
+            lacking = [
+                (prediction, request)
+                for prediction, request in again
+                if not all(phrase in prediction.caption for phrase in prediction.highlights)
+            ]
+            _write(captioner, lacking)
             predictions += [prediction for prediction, _ in again]
     return predictions
 
@@ -121,7 +125,8 @@ def predict(
 def _jobs(
     system: str, captioner: Captioner, examples: Sequence[Example], row: int, cases: Cases, also_swapped: bool
 ) -> list[tuple[Prediction, Request]]:
-    example, sets = examples[row], cases(examples[row])
+    example = examples[row]
+    sets = cases(examples[row])
     variants: list[tuple[Variant, Example, list[list[Span]]]] = [("free", example, sets)]
     if also_swapped and captioner.sees_images and (partner := swap_partner(examples, row)):
         variants.append(

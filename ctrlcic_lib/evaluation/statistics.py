@@ -29,9 +29,8 @@ def estimate(values: Sequence[Any] | np.ndarray, statistic: Statistic = np.mean)
     if len(array) > 1:
         options = {"n_resamples": RESAMPLES, "method": "percentile", "vectorized": False, "rng": 0}
         options["batch"] = _batch(len(array))
-        with warnings.catch_warnings(
-            action="ignore", category=RuntimeWarning
-        ):  # Of entries that are all alike.
+        # Entries that are all alike would draw a warning.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             low, high = bootstrap(
                 [np.arange(len(array))], lambda rows: statistic(array[rows.astype(int)]), **options
             ).confidence_interval
@@ -52,7 +51,9 @@ def paired(first: np.ndarray, second: np.ndarray, statistic: Statistic) -> dict[
 
 def _permutation_p(first: np.ndarray, second: np.ndarray, statistic: Statistic) -> float:
     """A swap only moves an entry's gap from one sum to the other. SciPy's general test would gather every row anew."""
-    ours, theirs, gaps = first.sum(axis=0, keepdims=True), second.sum(axis=0, keepdims=True), first - second
+    ours = first.sum(axis=0, keepdims=True)
+    theirs = second.sum(axis=0, keepdims=True)
+    gaps = first - second
     rounding = 1e-12 * max(abs(statistic(ours)), abs(statistic(theirs)))
     observed = abs(statistic(ours) - statistic(theirs)) - rounding
     as_large = [
@@ -69,7 +70,8 @@ def _swaps(entries: int) -> Iterator[np.ndarray]:
         yield np.array(list(product([False, True], repeat=entries)))
         return
     yield np.zeros((1, entries), dtype=bool)  # What was observed counts too, so p is never 0.
-    rng, batch = np.random.default_rng(0), _batch(entries)
+    rng = np.random.default_rng(0)
+    batch = _batch(entries)
     for start in range(0, PERMUTATIONS, batch):
         yield rng.random((min(batch, PERMUTATIONS - start), entries)) < 0.5
 

@@ -22,12 +22,13 @@ def predictions_of(
     """Files are read and names are checked before any model runs. One model is in memory at a time."""
     filed = {name: _checked(name, system, examples, cases) for name, system in systems.items()}
     for name, system in systems.items():
-        if (found := filed[name]) is None:
+        predictions = filed[name]
+        if predictions is None:
             if isinstance(system, str | os.PathLike):
                 system = load_captioner(system if isinstance(system, str) else Path(system), device=device)
             captioner = system if isinstance(system, Captioner) else FunctionCaptioner(name, system)
-            found = predict(name, captioner, examples, cases)
-        yield name, found
+            predictions = predict(name, captioner, examples, cases)
+        yield name, predictions
 
 
 def is_captions_file(system: Any) -> bool:
@@ -46,7 +47,7 @@ def _checked(name: str, system: Any, examples: Sequence[Example], cases: Cases) 
     """The captions of a system that has written them already."""
     if is_captions_file(system):
         return filed_predictions(name, Path(system).expanduser(), examples, cases)
-    if isinstance(system, list) and all(isinstance(one, Prediction) for one in system):
+    if isinstance(system, list) and all(isinstance(item, Prediction) for item in system):
         return system
     if isinstance(system, str | os.PathLike):
         check_name(system if isinstance(system, str) else Path(system))
@@ -60,8 +61,10 @@ def _checked(name: str, system: Any, examples: Sequence[Example], cases: Cases) 
 
 def filed_predictions(system: str, path: Path, examples: Sequence[Example], cases: Cases) -> list[Prediction]:
     """Rows are scored as they stand. In a file with no highlights at all, a caption stands for each of its cases."""
-    rows, by_id = caption_rows(path, examples), {example.id: example for example in examples}
-    strangers, filed = [row for row in rows if row.id not in by_id], {row.id for row in rows}
+    rows = caption_rows(path, examples)
+    by_id = {example.id: example for example in examples}
+    strangers = [row for row in rows if row.id not in by_id]
+    filed = {row.id for row in rows}
     if absent := [id_ for id_ in by_id if id_ not in filed]:
         hints = (
             f"{row.place} has the unknown id {row.id!r}. {did_you_mean(row.id, absent)}" for row in strangers
@@ -79,6 +82,6 @@ def filed_predictions(system: str, path: Path, examples: Sequence[Example], case
     has_highlights = any(spans for _, _, spans in located)
     return [
         Prediction.of(system, example, spans, caption=row.caption)
-        for row, example, own in located
-        for spans in ([own] if has_highlights else cases(example))
+        for row, example, row_spans in located
+        for spans in ([row_spans] if has_highlights else cases(example))
     ]

@@ -25,16 +25,19 @@ class Stroke(NamedTuple):
 
 def type_out(sentence: str, suggest: Suggest) -> Iterator[Stroke]:
     """At each point it does what gains most: a suggestion only if that is correct and saves a key."""
-    text, chosen, answers = "", None, list[list[str]]()
+    text = ""
+    chosen = None
+    answers: list[list[str]] = []
     while text != sentence:
         # As in the widget, typing along an earlier answer only narrows it.
         offered = next(filter(None, (typed_along(answer, text, "") for answer in reversed(answers))), None)
         if offered is None:
-            answers.append(offered := suggest(text))
+            offered = suggest(text)
+            answers.append(offered)
         chosen = chosen if chosen in offered else None
         options = _correct_options(sentence, text, offered, offered.index(chosen) if chosen else 0)
         typed = Stroke("type", sentence[: len(text) + 1])
-        stroke = max([typed, *options], key=lambda one: len(one.text) - one.keys)
+        stroke = max([typed, *options], key=lambda option: len(option.text) - option.keys)
         if stroke.action != "type":
             chosen = offered[stroke.rank - 1] if stroke.action == "word" else None
         text = stroke.text
@@ -47,17 +50,20 @@ def _correct_options(sentence: str, text: str, offered: list[str], position: int
         arrows = min(down, down - len(offered), key=abs)  # The list wraps around.
         if sentence.startswith(suggestion):
             yield Stroke("sentence", suggestion, arrows, index + 1, offered)
-        if suggestion.startswith(text) and sentence.startswith(
-            longer := text + next_word(suggestion, text, "")
-        ):
-            yield Stroke("word", longer, arrows, index + 1, offered)
+        if suggestion.startswith(text):
+            longer = text + next_word(suggestion, text, "")
+            if sentence.startswith(longer):
+                yield Stroke("word", longer, arrows, index + 1, offered)
 
 
 def savings(sentences: Sequence[str], strokes: Sequence[Sequence[Stroke]]) -> dict[str, Score]:
     """Against typing every character, over all the sentences together, x100."""
 
     def saved(cost: Callable[[Stroke], int]) -> Score:
-        rows = [(sum(map(cost, own)), len(text)) for text, own in zip(sentences, strokes, strict=True)]
+        rows = [
+            (sum(map(cost, sentence_strokes)), len(text))
+            for text, sentence_strokes in zip(sentences, strokes, strict=True)
+        ]
         return estimate(rows, lambda sample: 100 * (1 - sample[:, 0].sum() / sample[:, 1].sum()))
 
     return {

@@ -47,9 +47,11 @@ class RemoteJudge(Judge):
         verdicts: list[Verdict] = []
         for batch in in_batches(showings, 8 * self.client.concurrency, f"Judging with {self.name}"):
             for reply in self.client.ask([_question(*showing) for showing in batch], Assessment):
-                found = reply.answer
+                assessment = reply.answer
                 verdicts.append(
-                    (found.marks_a.model_dump(), found.marks_b.model_dump()) if found else str(reply.failure)
+                    (assessment.marks_a.model_dump(), assessment.marks_b.model_dump())
+                    if assessment
+                    else str(reply.failure)
                 )
         return verdicts
 

@@ -27,12 +27,14 @@ def judge_pairs(judge: Judge, pairs: Sequence[Pair], both_orders: bool, seed: in
     """With one order, it is drawn for the example, so that every system meets the same one."""
     orders = [_orders(pair, both_orders, seed) for pair in pairs]
     verdicts = iter(
-        judge.mark([(pair, order) for pair, own in zip(pairs, orders, strict=True) for order in own])
+        judge.mark(
+            [(pair, order) for pair, pair_orders in zip(pairs, orders, strict=True) for order in pair_orders]
+        )
     )
     judged = []
-    for pair, own in zip(pairs, orders, strict=True):
-        replies: list[dict[str, Any]] = [] if own else [{"failure": NO_CAPTION}]
-        for reference_first, verdict in zip(own, verdicts, strict=False):
+    for pair, pair_orders in zip(pairs, orders, strict=True):
+        replies: list[dict[str, Any]] = [] if pair_orders else [{"failure": NO_CAPTION}]
+        for reference_first, verdict in zip(pair_orders, verdicts, strict=False):
             if isinstance(verdict, str):
                 replies.append({"failure": verdict})
             else:
@@ -55,10 +57,12 @@ def _orders(pair: Pair, both_orders: bool, seed: int) -> tuple[bool, ...]:
 
 def sanity_pairs(pairs: Sequence[Pair]) -> list[Pair]:
     """Pairs whose winner is known, made from one pair of each example."""
-    own, tests = list({pair.example.id: pair for pair in pairs}.values()), []
-    for row, pair in enumerate(own):
-        example, others = pair.example, own[row + 1 :] + own[:row]
-        strangers = [one for one in others if one.example.page_title != example.page_title] or others
+    distinct = list({pair.example.id: pair for pair in pairs}.values())
+    tests = []
+    for row, pair in enumerate(distinct):
+        example = pair.example
+        others = distinct[row + 1 :] + distinct[:row]
+        strangers = [other for other in others if other.example.page_title != example.page_title] or others
         if strangers and strangers[0].reference != pair.reference:
             tests.append(Pair("sanity_picture", example, pair.spans, pair.reference, strangers[0].reference))
         # A reference that names its highlight already cannot gain from it, so another is tried.
@@ -74,13 +78,13 @@ def sanity_pairs(pairs: Sequence[Pair]) -> list[Pair]:
 
 def log_ratio(replies: Sequence[dict[str, Any]], criterion: str) -> float:
     return fmean(
-        math.log(one["caption_marks"][criterion] / one["reference_marks"][criterion]) for one in replies
+        math.log(reply["caption_marks"][criterion] / reply["reference_marks"][criterion]) for reply in replies
     )
 
 
 def answered(judged: Sequence[Judged]) -> list[Judged]:
     """A pair with one order missing would bring the bias of the other back, so it is left out whole."""
-    return [one for one in judged if not any("failure" in reply for reply in one["replies"])]
+    return [pair for pair in judged if not any("failure" in reply for reply in pair["replies"])]
 
 
 def system_scores(judged: Sequence[Judged]) -> dict[str, Score]:
@@ -88,7 +92,7 @@ def system_scores(judged: Sequence[Judged]) -> dict[str, Score]:
     good = answered(judged)
     scores = {
         criterion: estimate(
-            [log_ratio(one["replies"], criterion) for one in good], lambda logs: np.exp(logs.mean())
+            [log_ratio(pair["replies"], criterion) for pair in good], lambda logs: np.exp(logs.mean())
         )
         for criterion in CRITERIA
     }
@@ -99,7 +103,7 @@ def sanity_score(judged: Sequence[Judged], criterion: str) -> Score:
     """The share of pairs that the right caption wins, x100, with a tie as half. A sign test decides `passed`."""
     from scipy.stats import binomtest
 
-    signs = [np.sign(round(log_ratio(one["replies"], criterion), 9)) for one in answered(judged)]
+    signs = [np.sign(round(log_ratio(pair["replies"], criterion), 9)) for pair in answered(judged)]
     wins, losses = signs.count(1), signs.count(-1)
     passed = wins > 0 and binomtest(wins, wins + losses, alternative="greater").pvalue < SIGNIFICANCE
     return estimate([50 + 50 * sign for sign in signs]) | {"passed": bool(passed)}
@@ -108,11 +112,12 @@ def sanity_score(judged: Sequence[Judged], criterion: str) -> Score:
 def position_bias(judged: Sequence[Judged]) -> dict[str, Score]:
     """On overall quality: the first place's lead in marks, and how often swapping the captions swaps the winner."""
     leads, flips = [], []
-    for one in answered(judged):
-        margins = [reply["caption_marks"]["OQ"] - reply["reference_marks"]["OQ"] for reply in one["replies"]]
-        signs = [-1 if reply["reference_first"] else 1 for reply in one["replies"]]
+    for pair in answered(judged):
+        margins = [reply["caption_marks"]["OQ"] - reply["reference_marks"]["OQ"] for reply in pair["replies"]]
+        signs = [-1 if reply["reference_first"] else 1 for reply in pair["replies"]]
         leads.append(float(np.mean(np.multiply(margins, signs))))
-        flips += [100 * (margins[0] * margins[1] < 0)] if len(margins) == 2 else []
+        if len(margins) == 2:
+            flips.append(100 * (margins[0] * margins[1] < 0))
     return {"lead": estimate(leads), "flips": estimate(flips) if flips else not_computed("one order only")}
 
 
@@ -121,12 +126,15 @@ def paired_tests(by_system: dict[str, list[Judged]]) -> list[dict[str, Any]]:
     from scipy.stats import wilcoxon
 
     replies = {
-        system: {one["id"]: one["replies"] for one in answered(own)} for system, own in by_system.items()
+        system: {pair["id"]: pair["replies"] for pair in answered(judged)}
+        for system, judged in by_system.items()
     }
     tests = []
     for other, system in combinations(replies, 2):
         shared = [id_ for id_ in replies[system] if id_ in replies[other]]
-        for criterion in CRITERIA if shared else ():
+        if not shared:
+            continue
+        for criterion in CRITERIA:
             gaps = [
                 log_ratio(replies[system][id_], criterion) - log_ratio(replies[other][id_], criterion)
                 for id_ in shared
@@ -140,15 +148,15 @@ def paired_tests(by_system: dict[str, list[Judged]]) -> list[dict[str, Any]]:
 
 def summarise(judged: Sequence[Judged]) -> dict[str, Any]:
     groups: dict[str, list[Judged]] = {}
-    for one in judged:
-        groups.setdefault(one["system"], []).append(one)
-    systems = {system: own for system, own in groups.items() if system not in SANITY}
+    for pair in judged:
+        groups.setdefault(pair["system"], []).append(pair)
+    systems = {system: pairs for system, pairs in groups.items() if system not in SANITY}
     return {
-        "systems": {system: system_scores(own) for system, own in systems.items()},
+        "systems": {system: system_scores(pairs) for system, pairs in systems.items()},
         "sanity": {test: sanity_score(groups.get(test, []), criterion) for test, criterion in SANITY.items()},
-        "position": position_bias([one for own in systems.values() for one in own]),
+        "position": position_bias([pair for pairs in systems.values() for pair in pairs]),
         "paired": paired_tests(systems),
         "failures": dict(
-            Counter(reply["failure"] for one in judged for reply in one["replies"] if "failure" in reply)
+            Counter(reply["failure"] for pair in judged for reply in pair["replies"] if "failure" in reply)
         ),
     }

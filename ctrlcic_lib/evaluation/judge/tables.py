@@ -22,16 +22,16 @@ def judge_report(results: dict[str, Any] | None) -> Html:
         return note("No judge is set, so there is no table 3. Set `judge`; docs/judge.md says how.")
     if unmet := [test for test in _SANITY if not results["sanity"][test]["passed"]]:
         return Html("".join(_withheld(results, test) for test in unmet) + checks(results)._repr_html_())
-    tables = [
-        checks(results),
-        _judge_table(results),
-        *([_paired_table(results)] if results["paired"] else []),
-    ]
+    tables = [checks(results), _judge_table(results)]
+    if results["paired"]:
+        tables.append(_paired_table(results))
     return Html("".join(table._repr_html_() for table in tables))
 
 
 def _withheld(results: dict[str, Any], test: str) -> Html:
-    judge, label, pairs = results["judge"], _SANITY[test], results["sanity"][test].get("n", 0)
+    judge = results["judge"]
+    label = _SANITY[test]
+    pairs = results["sanity"][test].get("n", 0)
     if pairs < FEWEST_PAIRS:
         return warning(
             f"There is no table 3, since {judge} marked {pairs} pairs of this test, and it takes {FEWEST_PAIRS} to "
