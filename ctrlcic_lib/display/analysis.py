@@ -24,7 +24,9 @@ class Analysis:
         systems: Sequence[str],
         load: Callable[[str], Captioner],
     ) -> None:
-        self.examples, self.predictions, self.systems = examples, predictions, list(systems) or ["template"]
+        self.examples = examples
+        self.predictions = predictions
+        self.systems = list(systems) or ["template"]
         # The last of the tables' rows. It is not chosen by its scores on the test set.
         self.featured = self.systems[-1]
         self.recalibrators = {
@@ -34,7 +36,14 @@ class Analysis:
     def by_highlight(self, count: int = 3, start: int = 0) -> Html:
         """Figure 4: one system, every highlight."""
         return show(
-            caption_card(example, [_line(p) for p in self._of(example, self.featured) if p.setting != "two"])
+            caption_card(
+                example,
+                [
+                    _line(prediction)
+                    for prediction in self._of(example, self.featured)
+                    if prediction.setting != "two"
+                ],
+            )
             for example in self.examples[start : start + count]
         )
 
@@ -43,13 +52,18 @@ class Analysis:
         cards = []
         for example in self.examples[:count]:
             chosen = [
-                [p for p in self._of(example, system) if p.setting == "one"][:2] for system in self.systems
+                [prediction for prediction in self._of(example, system) if prediction.setting == "one"][:2]
+                for system in self.systems
             ]
-            ranked = [p for rank in (0, 1) for own in chosen for p in own[rank : rank + 1]]
+            ranked: list[Prediction] = []
+            for rank in (0, 1):
+                for predictions in chosen:
+                    ranked += predictions[rank : rank + 1]
             lines: list[Line] = [("Reference caption", [], caption) for caption in example.captions[:1]]
-            cards.append(
-                caption_card(example, lines + [(label_of(p.system), p.spans, p.caption) for p in ranked])
-            )
+            lines += [
+                (label_of(prediction.system), prediction.spans, prediction.caption) for prediction in ranked
+            ]
+            cards.append(caption_card(example, lines))
         return show(cards)
 
     def heat_maps(self, count: int = 2) -> Html:
@@ -60,7 +74,11 @@ class Analysis:
         return show(
             heat_card(
                 scene.example,
-                [one for one in captioner.relevance(scene) or [] if one[0].end <= SHOWN_CHARACTERS],
+                [
+                    (span, score)
+                    for span, score in captioner.relevance(scene) or []
+                    if span.end <= SHOWN_CHARACTERS
+                ],
                 "Plain caption",
                 scene.caption(),
             )
@@ -80,8 +98,9 @@ class Analysis:
         )
 
     def attention(self, example: Example) -> plots.Plot | Html:
-        captioners = [one for one in self.recalibrators.values() if isinstance(one, T5Captioner)]
-        if not captioners or not (sets := highlight_sets(example, 1)):
+        captioners = [model for model in self.recalibrators.values() if isinstance(model, T5Captioner)]
+        sets = highlight_sets(example, 1) if captioners else []
+        if not sets:
             return note("This needs an R-Ctrl model in the run, and a text with a phrase to highlight.")
         print(f"System: {captioners[-1].name}. Highlight: {example.phrases(sets[-1])[0]}")
         return plots.attention(*captioners[-1].attention(captioners[-1].prepare(example), sets[-1]))
@@ -92,27 +111,34 @@ class Analysis:
         for row, example in enumerate(self.examples[:count]):
             swapped = self._of(example, self.featured, "swapped")
             if swapped and (partner := swap_partner(self.examples, row)):
-                own = self._of(example, self.featured)[: len(swapped)]
-                cards += [caption_card(example, [_line(p) for p in lines]) for lines in (own, swapped)]
-                cards[-1].image, cards[-1].title = partner.image, f"{cards[-1].title}, with another picture"
+                unswapped = self._of(example, self.featured)[: len(swapped)]
+                cards += [
+                    caption_card(example, [_line(prediction) for prediction in lines])
+                    for lines in (unswapped, swapped)
+                ]
+                cards[-1].image = partner.image
+                cards[-1].title = f"{cards[-1].title}, with another picture"
         return show(cards) if cards else note("The featured system sees no image, or there is none to swap.")
 
     def failures(self, count: int = 4) -> Html:
         """The captions with the most faults that a program can see, one for each example."""
         examples = {example.id: example for example in self.examples}
         judged = [
-            (_faults(p, examples[p.id]), p)
-            for p in self.predictions
-            if p.system in self.systems and p.setting == "one" and p.variant == "free"
+            (_faults(prediction, examples[prediction.id]), prediction)
+            for prediction in self.predictions
+            if prediction.system in self.systems
+            and prediction.setting == "one"
+            and prediction.variant == "free"
         ]
         worst: dict[str, Card] = {}
-        for faults, p in sorted(judged, key=lambda pair: (-len(pair[0]), pair[1].system != self.featured)):
-            if faults and len(worst) < count and p.id not in worst:
+        judged.sort(key=lambda pair: (-len(pair[0]), pair[1].system != self.featured))
+        for faults, prediction in judged:
+            if faults and len(worst) < count and prediction.id not in worst:
                 lines: list[Line] = [
-                    (label_of(p.system), p.spans, p.caption),
+                    (label_of(prediction.system), prediction.spans, prediction.caption),
                     ("Faults", [], "; ".join(faults)),
                 ]
-                worst[p.id] = caption_card(examples[p.id], lines)
+                worst[prediction.id] = caption_card(examples[prediction.id], lines)
         return (
             show(worst.values())
             if worst
@@ -120,7 +146,11 @@ class Analysis:
         )
 
     def _of(self, example: Example, system: str, variant: str = "free") -> list[Prediction]:
-        return [p for p in self.predictions if (p.id, p.system, p.variant) == (example.id, system, variant)]
+        return [
+            prediction
+            for prediction in self.predictions
+            if (prediction.id, prediction.system, prediction.variant) == (example.id, system, variant)
+        ]
 
 
 def _line(prediction: Prediction) -> Line:
@@ -132,22 +162,22 @@ def _faults(prediction: Prediction, example: Example) -> list[str]:
         return ["is blank"]
     caption, phrases = prediction.caption, prediction.highlights
     invented = control.invented(caption, example)
-    found = {
+    faults = {
         "misses the highlight": control.recall(caption, phrases) < 100,
         "says nothing else": control.is_bare(caption, phrases, example),
         f"invents {', '.join(invented)}": bool(invented),
     }
-    return [fault for fault, present in found.items() if present]
+    return [fault for fault, present in faults.items() if present]
 
 
 def _sweep(label: str, captioner: Captioner, example: Example, multiples: Sequence[float]) -> list[tuple]:
-    scene, unit = captioner.prepare(example), captioner.default_strength or 0.0
+    scene = captioner.prepare(example)
+    unit = captioner.default_strength or 0.0
     cases = [(multiple, spans) for spans in highlight_sets(example, 1, 3) for multiple in multiples]
     requests = [Request(scene, spans, strength=multiple * unit) for multiple, spans in cases]
     rows = []
-    for (multiple, spans), (caption, *_) in zip(
-        cases, captioner.write(requests) if requests else [], strict=True
-    ):
+    written = captioner.write(requests) if requests else []
+    for (multiple, spans), (caption, *_) in zip(cases, written, strict=True):
         phrases = example.phrases(spans)
         scores = control.recall(caption, phrases), 100 * control.is_bare(caption, phrases, example)
         rows.append((label, multiple, multiple * unit, phrases[0], caption, *scores))

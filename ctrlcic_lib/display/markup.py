@@ -58,7 +58,8 @@ def _png(plot: Any) -> str:
 
 
 def thumbnail(source: str | Path | Image, side: int = 320) -> str:
-    image, buffer = load_image(source).copy(), io.BytesIO()
+    image = load_image(source).copy()
+    buffer = io.BytesIO()
     image.thumbnail((side, side))
     image.save(buffer, "JPEG", quality=82)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

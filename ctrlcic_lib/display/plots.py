@@ -29,8 +29,8 @@ class Plot(Figure):
 def _axes(columns: int = 1, size: tuple[float, float] = (8, 3)) -> tuple[Plot, Any]:
     figure = Plot(figsize=size, layout="constrained")
     axes = figure.subplots(1, columns)
-    for one in figure.axes:
-        one.spines[["top", "right"]].set_visible(False)
+    for panel in figure.axes:
+        panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
@@ -95,8 +95,8 @@ def loss_curves(curves: Mapping[str, Sequence[Sequence[float]]]) -> Plot:
 def recall_and_bare(metrics: Mapping[str, Any]) -> Plot:
     rows = {label_of(system): scores["one"] for system, scores in metrics["systems"].items()}
     figure = intervals(rows, {"recall": "Recall (higher is better)", "bare": "Bare % (lower is better)"})
-    for one in figure.axes:
-        one.set_xlim(0, 102)
+    for panel in figure.axes:
+        panel.set_xlim(0, 102)
     return figure
 
 
@@ -105,16 +105,19 @@ def control_against_quality(
 ) -> Plot:
     """Recall against the score `key`, with intervals. `others` need no model, and are hollow and grey."""
     figure, axes = _axes(size=(6.4, 4 + 0.11 * (len(models) + len(others))))
-    points = [(one["recall"]["value"], one[key]["value"]) for one in (*models.values(), *others.values())]
+    points = [
+        (scores["recall"]["value"], scores[key]["value"]) for scores in (*models.values(), *others.values())
+    ]
     for place, ((label, scores), marker) in enumerate(zip({**models, **others}.items(), cycle("osD^vP<>X"))):
-        (x, y), colour = points[place], f"C{place}" if label in models else "#444"
+        x, y = points[place]
+        colour = f"C{place}" if label in models else "#444"
         for score, draw, level in ((scores["recall"], axes.hlines, y), (scores[key], axes.vlines, x)):
             if "low" in score:
                 draw(level, score["low"], score["high"], colour, alpha=0.25, linewidth=1)
-        size = (
-            16 if (x, y) in points[place + 1 :] else 9
-        )  # It must show behind a later mark in the same spot.
-        face, [name] = colour if label in models else "none", _plain([_with_failures(label, scores)])
+        # It must show behind a later mark in the same spot.
+        size = 16 if (x, y) in points[place + 1 :] else 9
+        face = colour if label in models else "none"
+        [name] = _plain([_with_failures(label, scores)])
         axes.plot(x, y, marker, color=colour, mfc=face, markersize=size, label=name)
     axes.set(xlabel="Control: recall of the highlight", ylabel=f"Quality: {heading}", xlim=(-4, 104))
     figure.legend(frameon=False, loc="outside lower center", ncols=2, fontsize=9)
@@ -125,14 +128,14 @@ def intervals(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str])
     """A panel of bars for each of two or more columns of scores."""
     figure, axes = _axes(len(columns), (4 + 2.5 * len(columns), 1 + 0.3 * len(rows)))
     labels = _plain([_with_failures(label, scores) for label, scores in rows.items()])
-    for one, (key, heading), colour in zip(axes, columns.items(), cycle((BLUE, ORANGE)), strict=False):
+    for panel, (key, heading), colour in zip(axes, columns.items(), cycle((BLUE, ORANGE)), strict=False):
         value, low, high = (
             np.array([scores.get(key, {}).get(end) for scores in rows.values()], dtype=float)
             for end in ("value", "low", "high")
         )
-        one.barh(labels, np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour)
-        one.set(xlabel=heading, ylim=(len(rows) - 0.4, -0.6))
-        one.tick_params(labelleft=one is axes[0])
+        panel.barh(labels, np.nan_to_num(value), xerr=np.abs([value - low, high - value]), color=colour)
+        panel.set(xlabel=heading, ylim=(len(rows) - 0.4, -0.6))
+        panel.tick_params(labelleft=panel is axes[0])
     return figure
 
 
@@ -143,11 +146,11 @@ def _with_failures(label: str, scores: Mapping[str, Any]) -> str:
 
 def strength_sweep(sweep: pd.DataFrame) -> Plot:
     figure, axes = _axes(2, (9, 3.2))
-    for one, key, heading in zip(axes, ("recall", "bare"), ("Recall", "Bare %"), strict=True):
+    for panel, key, heading in zip(axes, ("recall", "bare"), ("Recall", "Bare %"), strict=True):
         for system, rows in sweep.groupby("system", sort=False):
             label = f"{system}: α = {rows.alpha.max() / rows.multiple.max():.2f}" if key == "recall" else None
-            one.plot(rows.groupby("multiple")[key].mean(), marker="o", label=label)
-        one.set(xlabel="Multiple of the model's own α", ylabel=heading, ylim=(-3, 103))
+            panel.plot(rows.groupby("multiple")[key].mean(), marker="o", label=label)
+        panel.set(xlabel="Multiple of the model's own α", ylabel=heading, ylim=(-3, 103))
     if len(sweep):
         figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure
@@ -185,7 +188,8 @@ def selection_distances(selections: pd.DataFrame) -> Plot:
     """iCap's figure 5."""
     figure, axes = _axes(size=(6, 3))
     edges = np.histogram_bin_edges([0, 1, *selections["before"], *selections["after"]], 20)
-    edges = np.arange(0, edges[-1] + 2 * (width := np.ceil(edges[1])), width)
+    width = np.ceil(edges[1])
+    edges = np.arange(0, edges[-1] + 2 * width, width)
     axes.hist(
         [selections["before"], selections["after"]],
         edges,
