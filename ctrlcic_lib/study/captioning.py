@@ -17,7 +17,10 @@ class Captioning:
     def __init__(
         self, log: StudyLog, examples: Sequence[Example], name: str, model: str | None, overlap: bool
     ) -> None:
-        self.log, self.name, self.overlap, self._model = log, name, overlap, model
+        self.log = log
+        self.name = name
+        self.overlap = overlap
+        self._model = model
         self.catalogue = Catalogue(log, examples, log.submitted)
         self.has_namesake = False
         self._position = 0
@@ -32,7 +35,8 @@ class Captioning:
 
     def captions(self) -> dict[str, str]:
         """By the example's own id. A caption for a picture that is not in the list never takes one of those."""
-        names, captions = dict[str | None, str](), {}
+        names: dict[str | None, str] = {}
+        captions = {}
         for id_, identity in zip(self.catalogue.log_ids(), self.catalogue.identities, strict=True):
             names[id_] = identity.id
         uses = Counter(identity.id for identity in set(self.catalogue.identities))
@@ -79,7 +83,8 @@ class Captioning:
         ids = self.catalogue.log_ids()
         if not typed or typed[0]["draft"] is None or typed[0]["example"] not in ids:
             return None
-        last, position = typed[0], ids.index(typed[0]["example"])
+        last = typed[0]
+        position = ids.index(typed[0]["example"])
         [latest] = self.log.rows("SELECT max(ended) AS ended FROM work WHERE annotator = ?", self.name)
         has_gone_on = tick_of(latest["ended"] or 0) > last["tick"]
         was_skipped = last["skipped"] and (last["caption"] or tick_of(last["ended"]) >= last["tick"])

@@ -18,7 +18,7 @@ _NAMED_FILES = 3
 def listed(what: str, paths: Sequence[str]) -> list[str]:
     """A sentence that names the first few files, or none if there are none."""
     names = ["/".join(Path(path).parts[-2:]) for path in paths[:_NAMED_FILES]]
-    rest = f" and {len(paths) - _NAMED_FILES} more" * (len(paths) > _NAMED_FILES)
+    rest = f" and {len(paths) - _NAMED_FILES} more" if len(paths) > _NAMED_FILES else ""
     return [f"{what}: {', '.join(names)}{rest}."] if paths else []
 
 
@@ -57,7 +57,8 @@ class Catalogue:
 
     def has_changed(self, position: int) -> bool:
         """Whether the file is no longer what it was. If so, every file is looked at again."""
-        [now], before = identities([self.examples[position]]), self.identities[position]
+        [now] = identities([self.examples[position]])
+        before = self.identities[position]
         if now.picture == ("" if position in self.missing else before.picture):
             return False
         pairs = list(zip(self.identities, identities(self.examples), strict=True))
@@ -73,7 +74,9 @@ class Catalogue:
     def show(self, position: int) -> Example:
         """Remembers the picture for `keep_shown`, since its file may change while someone is looking at it."""
         self.has_changed(position)
-        example, identity, self._seen = self.examples[position], self.identities[position], None
+        example = self.examples[position]
+        identity = self.identities[position]
+        self._seen = None
         if identity.picture and example.image is not None and position not in self.missing:
             self._seen = identity.picture, file_content(example.image)
         elif (id_ := self.log_ids()[position]) and (copy := self.log.copy_of(self._entries[id_].identity)):

@@ -16,7 +16,8 @@ _NO_EXPORT = (ValueError, LookupError, TypeError, AttributeError, EOFError, OSEr
 
 class EarlierExports:
     def __init__(self, log: StudyLog) -> None:
-        self._log, self._submitted = log, log.caption_hashes()
+        self._log = log
+        self._submitted = log.caption_hashes()
 
     def include(self, path: Path, format: str) -> bool:
         """Whether each record of the file has captions, and all are from this log."""

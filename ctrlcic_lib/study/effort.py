@@ -33,7 +33,8 @@ def sessions(log: StudyLog) -> pd.DataFrame:
         texts = [row["text"] for row in by_work.get(work["id"], []) if row["tick"] <= tick_of(work["ended"])]
         # A move of the caret is no edit, and the session starts with the first text.
         rounds = [text for text, _ in groupby(texts or [""])]
-        rounds += [caption] * (rounds[-1].strip() != caption)
+        if rounds[-1].strip() != caption:
+            rounds.append(caption)
         rounds = rounds[1:] if not rounds[0] else rounds
         rows.append(
             {
@@ -53,9 +54,9 @@ def sessions(log: StudyLog) -> pd.DataFrame:
 
 def effort_table(log: StudyLog, source: str) -> Table:
     rows = {
-        str(mode): {"sentences": {"value": len(own)}}
-        | {key: estimate(own[key].tolist()) for key in list(_COLUMNS)[1:]}
-        for mode, own in sessions(log).groupby("mode")
+        str(mode): {"sentences": {"value": len(group)}}
+        | {key: estimate(group[key].tolist()) for key in list(_COLUMNS)[1:]}
+        for mode, group in sessions(log).groupby("mode")
     }
     notes = [
         source,

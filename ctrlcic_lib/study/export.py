@@ -84,8 +84,10 @@ class Export:
     """Each example with the captions written for it, in place of any that it came with."""
 
     def __init__(self, log: StudyLog, include_deleted: bool = False) -> None:
-        self.log, self._earlier = log, EarlierExports(log)
-        submitted, entries = log.submitted(), log.entries()
+        self.log = log
+        self._earlier = EarlierExports(log)
+        submitted = log.submitted()
+        entries = log.entries()
         work: dict[str, list[dict]] = {}
         for row in submitted:
             work.setdefault(row["example"], []).append(row)
@@ -214,7 +216,8 @@ class Export:
             photo = Path(identity.path)
             stems = (_safe(id_), f"{_safe(id_)}-{identity.picture[:8]}")
             copies = [folder / f"{stem}{photo.suffix}" for stem in stems]
-            for picture in [photo] if photo.is_relative_to(folder) else copies:
+            pictures = [photo] if photo.is_relative_to(folder) else copies
+            for picture in pictures:
                 for text in (picture.with_suffix(".txt"), Path(f"{picture}.txt")):
                     if text.is_file() and text.stat().st_size and self._earlier.include(text, "txt"):
                         draft.output.adopt(draft.name_of(text))
@@ -239,7 +242,8 @@ class Export:
 
     def _with_lasting_files(self, draft: _Draft, hashes: ImageHashes) -> list[Example]:
         """A picture that only the log has is saved beside the export."""
-        files, folder = {}, draft.output.folder
+        files = {}
+        folder = draft.output.folder
         for example, picture in self._pictured(hashes):
             path = Path(file_of(picture.file) or folder / name_by_content(picture.file.read_bytes()))
             if path.is_relative_to(folder):
@@ -248,7 +252,9 @@ class Export:
         return [replace(example, image=files.get(example.id)) for example in self.examples]
 
     def _coco(self, path: Path, draft: _Draft, hashes: ImageHashes) -> None:
-        folder, images, annotations = path.parent / "images", list[dict](), list[dict]()
+        folder = path.parent / "images"
+        images: list[dict] = []
+        annotations: list[dict] = []
         names: set[str] = set()
 
         def is_free(place: Path, picture: _Picture) -> bool:
@@ -266,7 +272,8 @@ class Export:
             draft.put(picture, folder / name)
             width, height = load_image(picture.file).size
             image = {"id": number, "file_name": name, "width": width, "height": height}
-            image |= {"split": example.split} if example.split else {}
+            if example.split:
+                image["split"] = example.split
             images.append(image | {"annotators": example.extra["annotators"]})
             for caption in example.captions:
                 annotations.append({"id": len(annotations) + 1, "image_id": number, "caption": caption})
@@ -275,7 +282,8 @@ class Export:
 
     def _texts(self, draft: _Draft, hashes: ImageHashes) -> dict[Path, list[str]]:
         """A picture that the folder already holds, under whatever name, gets its text there and no second copy."""
-        folder, lines = draft.output.folder, dict[Path, list[str]]()
+        folder = draft.output.folder
+        lines: dict[Path, list[str]] = {}
         files = [path for path in sorted(folder.glob("*")) if path.suffix.lower() in IMAGE_SUFFIXES]
         stems = {path.stem.casefold() for path in files}
         places = {picture_of(path, hashes): path for path in reversed(files)}

@@ -23,25 +23,26 @@ def read_for_annotation(source: str | Path) -> Corpus:
     if source in ("sample", "sample-zh") or not folder.is_dir():
         return read_corpus(source)
     finish(folder, below=True)  # Half an export cannot be read.
-    if not (pictures := _read(folder, "images")):
+    pictures = _read(folder, "images")
+    if not pictures:
         return read_corpus(source)
-    tables = [table] if (table := _read(folder)) and table.fingerprint != pictures.fingerprint else []
-    if not any(
-        _describes_pictures(table) for table in tables
-    ):  # An export or a stray file may hide the corpus.
+    corpus = _read(folder)
+    tables = [corpus] if corpus and corpus.fingerprint != pictures.fingerprint else []
+    # An export or a stray file may hide the corpus.
+    if not any(_describes_pictures(table) for table in tables):
         files = (
             path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith(".")
         )
         tables += filter(
             None, (_read(path) for path in files if not _is_picture(path) and path.suffix != ".txt")
         )
-    own = [table for table in tables if _describes_pictures(table)]
+    describing = [table for table in tables if _describes_pictures(table)]
     exported = [example for table in tables for example in table if _is_exported(example)]
     unread = [record for record in pictures.skipped if _is_picture(record.file) or Path(record.file).is_dir()]
-    unread += [record for table in own for record in table.skipped if not isinstance(record, Unread)]
+    unread += [record for table in describing for record in table.skipped if not isinstance(record, Unread)]
     if unread:
         warnings.warn(f"Skipped {len(unread):,}. The first is {unread[0]}", stacklevel=2)
-    records = [example for table in own for example in table if not _is_exported(example)]
+    records = [example for table in describing for example in table if not _is_exported(example)]
     examples = _each_once(records, _without_copies(list(pictures), folder), exported)
     if not examples:
         raise InputError(
@@ -88,7 +89,8 @@ def _describes_pictures(table: Corpus) -> bool:
 
 def _each_once(records: list[Example], pictures: list[Example], exported: list[Example]) -> list[Example]:
     """Exports leave copies of pictures. Their records count only for the text of a picture that has no other."""
-    chosen, texts = dict[tuple[str, ...], Example](), dict[str, Example]()
+    chosen: dict[tuple[str, ...], Example] = {}
+    texts: dict[str, Example] = {}
     for example, identity in zip(records, identities(records), strict=True):
         chosen.setdefault((identity.picture or identity.id, identity.text), example)
     for example, identity in zip(exported, identities(exported), strict=True):
@@ -104,10 +106,12 @@ def _each_once(records: list[Example], pictures: list[Example], exported: list[E
 def _corpus(examples: list[Example], skipped: list[Skipped]) -> Corpus:
     ids = set()
     with tempfile.TemporaryDirectory() as scratch:
-        with (path := Path(scratch, "examples.jsonl")).open("w", encoding="utf-8") as file:
+        path = Path(scratch, "examples.jsonl")
+        with path.open("w", encoding="utf-8") as file:
             for example in examples:
-                names = (example.id + f"-{number}" * (number > 1) for number in count(1))
-                ids.add(id_ := next(name for name in names if name not in ids))
+                names = (example.id if number == 1 else f"{example.id}-{number}" for number in count(1))
+                id_ = next(name for name in names if name not in ids)
+                ids.add(id_)
                 fields = {name: value for name, value in vars(example).items() if name != "extra"}
                 print(json.dumps(example.extra | fields | {"id": id_}), file=file)
         corpus = read_corpus(path)

@@ -18,7 +18,8 @@ def forget(log: StudyLog | str | Path, photo: str | Path) -> None:
     photo: the path that it had. Where another picture has since taken that name, the newer one stays.
     """
     log = log if isinstance(log, StudyLog) else StudyLog(log)
-    logged, path = {id_: entry.identity for id_, entry in log.entries().items()}, file_of(photo)
+    logged = {id_: entry.identity for id_, entry in log.entries().items()}
+    path = file_of(photo)
     named = {id_: identity for id_, identity in logged.items() if path and identity.path == path}
     if not named:
         paths = [identity.path for identity in logged.values() if identity.path]
@@ -34,7 +35,8 @@ def forget(log: StudyLog | str | Path, photo: str | Path) -> None:
 def _erase_from_cache(path: str, pictures: set[str]) -> None:
     for picture in pictures:
         (cache_folder() / "embedded" / picture[:2] / picture[:32]).unlink(missing_ok=True)
-    if (index := cache_folder() / "images.sqlite").exists():
+    index = cache_folder() / "images.sqlite"
+    if index.exists():
         with closing(sqlite3.connect(index, timeout=30, isolation_level=None)) as database:
             database.execute("DELETE FROM images WHERE path = ?", (os.fsencode(path),))
             database.executemany("DELETE FROM images WHERE hash = ?", [(picture,) for picture in pictures])

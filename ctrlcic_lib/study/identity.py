@@ -41,8 +41,13 @@ def id_of(example: Example) -> str:
 def identities(examples: Iterable[Example]) -> list[Identity]:
     with ImageHashes() as hashes:
         return [
-            Identity(picture_of(each.image, hashes), digest([each.context]), file_of(each.image), id_of(each))
-            for each in examples
+            Identity(
+                picture_of(example.image, hashes),
+                digest([example.context]),
+                file_of(example.image),
+                id_of(example),
+            )
+            for example in examples
         ]
 
 
@@ -62,34 +67,38 @@ def file_of(image: str | Path | Image | None) -> str:
 
 def holds(path: str, picture: str, hashes: ImageHashes) -> bool:
     """Version 0.1 hashed a PIL image's pixels, and saved it under the hash of the file."""
-    found = picture_of(path, hashes) if path else ""
-    return bool(found) and (found == picture or found[:32] == Path(path).stem)
+    current = picture_of(path, hashes) if path else ""
+    return bool(current) and (current == picture or current[:32] == Path(path).stem)
 
 
 def file_content(image: str | Path | Image) -> bytes:
     if not isinstance(image, Image):
         return Path(image).expanduser().read_bytes()
-    load_image(image).save(buffer := io.BytesIO(), "PNG")
+    buffer = io.BytesIO()
+    load_image(image).save(buffer, "PNG")
     return buffer.getvalue()
 
 
 def match(offered: Iterable[Identity], logged: Mapping[str, Identity]) -> dict[Identity, str]:
     """The log's id for each example that it knows, one to one, and the closest likeness first."""
-    found, free = dict[Identity, str](), dict(logged)
+    matches: dict[Identity, str] = {}
+    free = dict(logged)
     left = list(dict.fromkeys(offered))
 
     def pair_by(seekers: list[Identity], *fields: str) -> None:
-        key, candidates = attrgetter(*fields), defaultdict(list)
+        key = attrgetter(*fields)
+        candidates = defaultdict(list)
         for id_, identity in free.items():
             candidates[key(identity)].append(id_)
         for identity in seekers:
-            if identity not in found and (ids := candidates.get(key(identity))):
-                found[identity] = ids.pop(0)
-                del free[found[identity]]
+            if identity not in matches and (ids := candidates.get(key(identity))):
+                matches[identity] = ids.pop(0)
+                del free[matches[identity]]
 
-    seen, unseen = [each for each in left if each.picture], [each for each in left if not each.picture]
+    seen = [identity for identity in left if identity.picture]
+    unseen = [identity for identity in left if not identity.picture]
     for fields in _LIKENESSES:
         pair_by(seen, "picture", "text", *fields)
     pair_by(unseen, *Identity._fields)
     pair_by(unseen, "text", "id")
-    return found
+    return matches

@@ -33,10 +33,12 @@ def correlations(ratings: Ratings, metrics: Mapping[str, Mapping[str, float]]) -
     """`metrics` holds each metric's value by pair key. A pair's human score is the ratio of its marks, as a judge's is."""
     from scipy.stats import kendalltau, pearsonr, spearmanr
 
-    groups, rows = by_pair(ratings), {}
+    groups = by_pair(ratings)
+    rows = {}
     for metric, values in metrics.items():
         shared = [key for key in groups if key in values]
-        machine, row = [values[key] for key in shared], {"pairs": float(len(shared))}
+        machine = [values[key] for key in shared]
+        row = {"pairs": float(len(shared))}
         for criterion in CRITERIA:
             human = np.round([math.exp(log_ratio(groups[key], criterion)) for key in shared], 9)
             is_defined = len(shared) >= LEAST_PAIRS and np.ptp(machine) > 0 and np.ptp(human) > 0
@@ -52,17 +54,17 @@ def interval_alpha(units: Sequence[Sequence[float]]) -> float | None:
     marks = [mark for unit in units for mark in unit]
     if len(set(marks)) < 2:
         return None
-    within = sum((a - b) ** 2 / (len(unit) - 1) for unit in units for a, b in permutations(unit, 2)) / len(
-        marks
-    )
+    differences = ((a - b) ** 2 / (len(unit) - 1) for unit in units for a, b in permutations(unit, 2))
+    within = sum(differences) / len(marks)
     return 1 - within / (2 * float(np.var(marks, ddof=1)))
 
 
 def agreement(ratings: Ratings) -> dict[str, float | None]:
-    groups, sides = by_pair(ratings).values(), ("caption_marks", "reference_marks")
+    groups = by_pair(ratings).values()
+    sides = ("caption_marks", "reference_marks")
     return {
         criterion: interval_alpha(
-            [[one[side][criterion] for one in group] for group in groups for side in sides]
+            [[rating[side][criterion] for rating in group] for group in groups for side in sides]
         )
         for criterion in CRITERIA
     }
@@ -73,11 +75,13 @@ def correlation_table(ratings: Ratings, metrics: Mapping[str, Mapping[str, float
     cells = frame.map(lambda value: "–" if math.isnan(value) else f"{value:.2f}")
     cells["pairs"] = frame["pairs"].astype(int).astype(str)
     alphas = ", ".join(
-        f"{key} {'undefined' if a is None else f'{a:.2f}'}" for key, a in agreement(ratings).items()
+        f"{key} {'undefined' if alpha is None else f'{alpha:.2f}'}"
+        for key, alpha in agreement(ratings).items()
     )
+    raters = {rating["rater"] for rating in ratings}
     shared = sum(len(group) > 1 for group in by_pair(ratings).values())
     notes = [
-        f"{len(ratings)} ratings of {len(by_pair(ratings))} pairs, by {len({one['rater'] for one in ratings})} rater(s).",
+        f"{len(ratings)} ratings of {len(by_pair(ratings))} pairs, by {len(raters)} rater(s).",
         "H- is people's mark over the reference's, and G- the judge's. r is Pearson's, ρ Spearman's and τ Kendall's.",
         f"A dash: fewer than {LEAST_PAIRS} pairs, or a value that never varies.",
         f"Agreement between raters (Krippendorff's α, on {shared} shared pairs): {alphas}."

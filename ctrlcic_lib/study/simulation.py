@@ -18,7 +18,9 @@ def simulate(log: StudyLog, scenes: Sequence[Scene]) -> None:
             ("simulated, assisted", scene.complete),
             ("simulated, unaided", lambda text: []),
         ):
-            work, clock, states = log.begin(name, scene.example, scene.captioner.name), 0.0, [(0.0, "", 0)]
+            work = log.begin(name, scene.example, scene.captioner.name)
+            clock = 0.0
+            states = [(0.0, "", 0)]
             for stroke in type_out(sentence, suggest):
                 clock += SECONDS_A_KEY * stroke.keys
                 if stroke.rank:

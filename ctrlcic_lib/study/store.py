@@ -55,7 +55,8 @@ class StudyLog:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """The calls inside happen all or not at all, and nobody else writes between them."""
-        if (thread := threading.get_ident()) in self._open:
+        thread = threading.get_ident()
+        if thread in self._open:
             yield self._open[thread]
             return
         with self._connected() as database, database:
@@ -74,13 +75,16 @@ class StudyLog:
         with ExitStack() as stack:
             database = self._open.get(threading.get_ident()) or stack.enter_context(self._connected())
             if version_of(database, self.path) < SCHEMA_VERSION:
-                database.backup(database := stack.enter_context(closing(sqlite3.connect(":memory:"))))
+                in_memory = stack.enter_context(closing(sqlite3.connect(":memory:")))
+                database.backup(in_memory)
+                database = in_memory
                 migrate(database, self.path)
             cursor = database.execute(query, values)
             return [dict(sqlite3.Row(cursor, row)) for row in cursor]
 
     def entries(self, where: str = "1", *values: Any) -> dict[str, Entry]:
-        entries, folder = {}, self.path.parent.resolve()
+        entries = {}
+        folder = self.path.parent.resolve()
         for row in self.rows(f"SELECT * FROM examples WHERE {where} ORDER BY rowid", *values):
             record = json.loads(row["record"])
             path = moved(os.path.normpath(folder / record["image"])) if record["image"] else ""
@@ -162,7 +166,8 @@ class StudyLog:
         )
         skipping = ("UPDATE work SET skipped = 1, ended = :time WHERE id = :work AND caption IS NULL",)
         with self.transaction() as database:
-            for statement in skipping if caption is None else submitting:
+            statements = skipping if caption is None else submitting
+            for statement in statements:
                 database.execute(statement, {"caption": caption, "time": time, "work": work})
 
     def record_rating(self, id_: str, rating: Mapping[str, Any], replacing: int | None = None) -> int:
