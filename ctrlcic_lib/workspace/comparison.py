@@ -33,15 +33,16 @@ def score_files(files: Sequence[Path], corpus: str, metrics: Sequence[str]) -> R
             )
     examples = {row.id: by_id[row.id] for row in rows}
     cases: dict[str, list] = {id_: [] for id_ in examples}
-    for p in filed_predictions("", files[0], list(examples.values()), own_cases):
-        cases[p.id].append(p.spans)
+    for prediction in filed_predictions("", files[0], list(examples.values()), own_cases):
+        cases[prediction.id].append(prediction.spans)
     names = [file.stem for file in files]
     is_clear = len({*names, *BASELINES}) == len(names) + len(BASELINES)
     systems = dict(zip(names if is_clear else map(str, files), files, strict=True))
     # A file's own highlights are kept by `evaluate`; the baselines get the same ones from the examples.
     has_highlights = any(row.highlights for row in rows)
     chosen = [
-        replace(one, highlight_sets=cases[id_]) if has_highlights else one for id_, one in examples.items()
+        replace(example, highlight_sets=cases[id_]) if has_highlights else example
+        for id_, example in examples.items()
     ]
     return evaluate({**systems, **{name: name for name in BASELINES}}, chosen, metrics)
 
@@ -63,10 +64,10 @@ def compare_runs(
     sides = [frame.assign(system=side + frame["system"]) for side, frame in zip("12", frames, strict=True)]
     results = Results(pd.concat(sides), {name: Entry(name, name, None) for name in shared})
     return {
-        f"{one} of {first}, less {other} of {second}": results.compare(f"1{one}", f"2{other}").dropna(
+        f"{system} of {first}, less {other} of {second}": results.compare(f"1{system}", f"2{other}").dropna(
             subset="difference"
         )
-        for one, other in pairs
+        for system, other in pairs
     }
 
 
@@ -104,6 +105,11 @@ def _scored_again(folder: Path) -> pd.DataFrame:
     here = {"run_dir": str(folder.absolute())}
     saved = Run(Params.check(here)).manifest["parameters"]
     examples = {example.id: example for example in Run(Params.check(saved | here)).examples("test")}
-    found = read_predictions(folder / "predictions.jsonl")
-    by_system = ([p for p in found if p.system == name] for name in dict.fromkeys(p.system for p in found))
-    return pd.concat(score_system(own, examples, "not stored")[1] for own in by_system)
+    predictions = read_predictions(folder / "predictions.jsonl")
+    by_system = (
+        [prediction for prediction in predictions if prediction.system == name]
+        for name in dict.fromkeys(prediction.system for prediction in predictions)
+    )
+    return pd.concat(
+        score_system(system_predictions, examples, "not stored")[1] for system_predictions in by_system
+    )

@@ -37,9 +37,12 @@ from ctrlcic_lib.workspace.sources import log_path, with_located_files
 
 class CompletionScorer:
     def __init__(self, run: Run) -> None:
-        self.run, self.data = run, training.completer_data(run, "completer_test")
+        self.run = run
+        self.data = training.completer_data(run, "completer_test")
         kept = run.params.max_references or 0
-        self.examples = [replace(one, captions=one.captions[-kept:]) for one in self.data.examples]
+        self.examples = [
+            replace(example, captions=example.captions[-kept:]) for example in self.data.examples
+        ]
         self.methods = [method for method in COMPLETERS if method in run.params.completers]
         self.sentences = [one_line(example.captions[0]) for example in self.examples]
 
@@ -77,14 +80,18 @@ class CompletionScorer:
 
     def side_by_side(self, count: int = 4) -> Html:
         """Table 4: each model's first suggestion for the same unfinished sentence."""
-        cards, scenes = [], {method: self.scenes(method) for method in self.methods}
+        cards = []
+        scenes = {method: self.scenes(method) for method in self.methods}
         for row, sentence in enumerate(self.sentences[:count]):
             make = edits.cut_short if row % 2 else edits.with_a_gap
             if edit := make(sentence, self.run.test_seed):
                 with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
-                    best = {name: own[row].complete(edit.left, edit.right) for name, own in scenes.items()}
+                    best = {
+                        name: method_scenes[row].complete(edit.left, edit.right)
+                        for name, method_scenes in scenes.items()
+                    }
                 lines = [("Typed", f"{edit.left}∧{edit.right}"), ("Final", edit.final)]
-                lines += [(self.labels[name], "".join(found[:1])) for name, found in best.items()]
+                lines += [(self.labels[name], "".join(suggestions[:1])) for name, suggestions in best.items()]
                 cards.append(caption_card(self.examples[row], [(label, [], text) for label, text in lines]))
                 cards[-1].text = []  # These models read no article.
         return show(cards)
@@ -110,7 +117,8 @@ class CompletionScorer:
         ]
 
     def _cached(self, system: str) -> Scores:
-        run, method = self.run, method_of(system)
+        run = self.run
+        method = method_of(system)
         source = (
             training.plans(run, method)[-1].result
             if method in COMPLETERS
@@ -118,7 +126,8 @@ class CompletionScorer:
         )
         inputs: tuple[Any, ...] = system, source, run.test_seed, version("ctrlcic"), self._data_digest
         inputs += tuple(run.params.deciding("max_references").values())
-        if (result := Cached(run.folder / "completions" / system, *inputs, root=run.folder)).is_due:
+        result = Cached(run.folder / "completions" / system, *inputs, root=run.folder)
+        if result.is_due:
             scenes = [] if system == AS_TYPED else self.scenes(system)
             scores, outputs = score_completer(
                 system, scenes, self.examples, self._training_captions, run.test_seed
@@ -138,8 +147,8 @@ class CompletionScorer:
         cases = StudyLog(log_path(self.run.params)).replays()
         if not cases or system.endswith(NO_IMAGE):
             return {}
-        found: list[list[str]] = [[] for _ in cases]
+        suggestions: list[list[str]] = [[] for _ in cases]
         if system != AS_TYPED:
             captioner = self._lookup if system == LOOKUP else self._completer(system)
-            found = [suggest(system, captioner.prepare(example), edit) for example, edit in cases]
-        return {"replayed": edits.rank_scores([edit for _, edit in cases], found)}
+            suggestions = [suggest(system, captioner.prepare(example), edit) for example, edit in cases]
+        return {"replayed": edits.rank_scores([edit for _, edit in cases], suggestions)}

@@ -31,7 +31,8 @@ class StageFailed(Exception):
 
 def run_stages(params: Params, kernel: str | None = None, force: bool = False) -> Run:
     """With `force`, finished stages run again too, and compute their results afresh."""
-    run, notebooks = Run(params), stage_notebooks(params.stages)
+    run = Run(params)
+    notebooks = stage_notebooks(params.stages)
     if any(notebook.resolve().parent == (run.folder / "notebooks").resolve() for notebook in notebooks):
         raise InputError(
             f"Writing to {run.folder} would overwrite the source notebooks. Choose another folder."
@@ -58,20 +59,24 @@ def run_stages(params: Params, kernel: str | None = None, force: bool = False) -
 
 
 def _check_kernel(name: str) -> None:
-    if name not in (known := KernelSpecManager().find_kernel_specs()):
+    known = KernelSpecManager().find_kernel_specs()
+    if name not in known:
         raise InputError(
             f"There is no kernel {name!r}. {did_you_mean(name, known)} docs/cluster.md shows how to add one."
         )
 
 
 def _run_stage(stage: Stage, kernel: str | None, forced: Mapping[str, str]) -> None:
-    notebook, started, values = stage.notebook, time.monotonic(), stage.run.params.model_dump(mode="json")
+    notebook = stage.notebook
+    started = time.monotonic()
+    values = stage.run.params.model_dump(mode="json")
     print(f"== {notebook.stem}", flush=True)
     stage.begin()
     stage.executed.parent.mkdir(exist_ok=True)
     withdraw(stage.executed)  # Someone may have opened it, and gone on working in it.
     parameters = {name: values[name] for name in parameter_names(notebook) if name in values}
-    os.environ.update(variables := {OWNER_VARIABLE: str(stage.run.folder), **forced})
+    variables = {OWNER_VARIABLE: str(stage.run.folder), **forced}
+    os.environ.update(variables)
     try:
         _execute(notebook, stage.executed, parameters, kernel)
     finally:
@@ -106,7 +111,7 @@ def _execute(notebook: Path, executed: Path, parameters: dict[str, object], kern
             f"{notebook.name} stopped at cell [{error.exec_count}]: {error.ename}: {error.evalue}\n{kept}"
         ) from None
     except DeadKernelError:
-        advice = f" {LESS_MEMORY}" * ("training" in notebook.name)
+        advice = f" {LESS_MEMORY}" if "training" in notebook.name else ""
         raise StageFailed(
             f"The kernel died in {notebook.name}; it may have run out of memory.{advice} {kept}"
         ) from None

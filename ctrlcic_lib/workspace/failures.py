@@ -30,7 +30,8 @@ def open_failures(run: Run) -> list[str]:
         failures.append("scores that take in blank captions")
     if run.params.highlight_model and (count := _failed_selections(run)):
         failures.append(f"{count} failed selections of highlights")
-    if (path := run.folder / "judge.json").exists():
+    path = run.folder / "judge.json"
+    if path.exists():
         reasons = read_versioned(path)["failures"]
         if count := sum(number for reason, number in reasons.items() if reason != NO_CAPTION):
             failures.append(f"{count} failed replies of the judge")
@@ -72,7 +73,8 @@ def _may_lack_descriptions(run: Run) -> bool:
 
 
 def _failed_selections(run: Run) -> int:
-    if not (path := run.folder / "highlights/examples.jsonl").exists():
+    path = run.folder / "highlights/examples.jsonl"
+    if not path.exists():
         return 0
     with path.open("rb") as lines:
         rows = map(json.loads, lines)

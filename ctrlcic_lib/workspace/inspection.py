@@ -16,7 +16,8 @@ def summary(run: Run) -> pd.DataFrame:
     """Sizes of the corpora. Their hashes go into the manifest."""
     rows = {}
     for role in run.roles:
-        corpus, used = run.corpus(role), run.examples(role)
+        corpus = run.corpus(role)
+        used = run.examples(role)
         run.record("data_hash", {role: corpus.fingerprint})
         rows[_USES[role]] = {split: len(corpus.split(split)) for split in ("train", "val", "test")} | {
             "used here": len(used),
@@ -39,9 +40,7 @@ def skipped(run: Run) -> pd.DataFrame | Html:
 
 def leaks(run: Run) -> pd.DataFrame | Html:
     """What this run's training and test examples share, even where they come from different corpora."""
-    found = find_leaks(chain(*map(run.examples, run.roles)))
-    return (
-        found
-        if len(found)
-        else note("The training and test examples share no page, image, section or caption.")
-    )
+    shared = find_leaks(chain(*map(run.examples, run.roles)))
+    if len(shared):
+        return shared
+    return note("The training and test examples share no page, image, section or caption.")

@@ -20,27 +20,38 @@ _NOT_JUDGED = ("reference", "copy", "page_title", "page_title_clause")
 def sampled_pairs(run: Run, predictions: Sequence[Prediction]) -> list[Pair]:
     """Every system's caption for one seeded highlight of each of a seeded sample. Raters get the same pairs."""
     by_example: dict[str, list[Prediction]] = {}
-    for p in predictions:
-        if (p.setting, p.variant) == ("one", "free") and p.system not in _NOT_JUDGED:
-            by_example.setdefault(p.id, []).append(p)
-    usable = [e for e in scored_examples(run) if e.captions and e.image is not None and e.id in by_example]
-    rng, pairs = random.Random(run.test_seed), []
+    for prediction in predictions:
+        is_free_single = prediction.setting == "one" and prediction.variant == "free"
+        if is_free_single and prediction.system not in _NOT_JUDGED:
+            by_example.setdefault(prediction.id, []).append(prediction)
+    usable = [
+        example
+        for example in scored_examples(run)
+        if example.captions and example.image is not None and example.id in by_example
+    ]
+    rng = random.Random(run.test_seed)
+    pairs = []
     for example in rng.sample(usable, len(usable))[: run.params.judge_examples]:
-        spans = rng.choice(sorted({tuple(p.spans) for p in by_example[example.id]}))
-        chosen = (p for p in by_example[example.id] if tuple(p.spans) == spans)
-        pairs += [Pair(p.system, example, p.spans, p.caption, example.captions[0]) for p in chosen]
+        spans = rng.choice(sorted({tuple(prediction.spans) for prediction in by_example[example.id]}))
+        chosen = (prediction for prediction in by_example[example.id] if tuple(prediction.spans) == spans)
+        pairs += [
+            Pair(prediction.system, example, prediction.spans, prediction.caption, example.captions[0])
+            for prediction in chosen
+        ]
     return pairs
 
 
 @exclusive
 def judge_run(run: Run, predictions: Sequence[Prediction]) -> dict[str, Any] | None:
     """Give the judge its sanity tests and the systems' captions. None where no judge is set."""
-    params, path = run.params, run.folder / "judge.json"
+    params = run.params
+    path = run.folder / "judge.json"
     if path.exists():  # It must not pass for the marks of new captions, but its judge may be gone for good.
         path.replace(run.folder / "judge.earlier.json")
     if params.judge is None:
         return None
-    if not (pairs := sampled_pairs(run, predictions)):
+    pairs = sampled_pairs(run, predictions)
+    if not pairs:
         raise InputError(
             "The judge needs test examples with an image, a caption and a highlight. Set judge to none."
         )

@@ -19,12 +19,15 @@ def check(answer: Any, expected: Any, hint: str) -> None:
     try:
         is_right = bool(expected(answer)) if callable(expected) else _agree(answer, expected)
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        is_right, hint = False, f"The check stopped with {type(error).__name__}: {error}. {hint}"
+        is_right = False
+        hint = f"The check stopped with {type(error).__name__}: {error}. {hint}"
     print("Right." if is_right else f"Wrong. {hint}")
 
 
 def _agree(answer: Any, expected: Any) -> bool:
-    ours, theirs = (np.array(one.tolist() if hasattr(one, "tolist") else one) for one in (answer, expected))
+    ours, theirs = (
+        np.array(value.tolist() if hasattr(value, "tolist") else value) for value in (answer, expected)
+    )
     if ours.shape != theirs.shape:  # Broadcasting would let one number pass for many.
         raise ValueError(f"the answer's shape is {ours.shape}, and not {theirs.shape}")
     return np.allclose(ours, theirs, 1e-4, 1e-4) if theirs.dtype.kind == "f" else np.array_equal(ours, theirs)
@@ -38,10 +41,8 @@ def catch_up(run: Run, needs: Literal["scores", "models", "metrics"]) -> Run:
     from ctrlcic_lib.workspace import evaluation, training
 
     params = run.params
-    if OWNER_VARIABLE in os.environ or {params.corpus, params.second_corpus, params.test_corpus} - {
-        "sample",
-        None,
-    }:
+    other_corpora = {params.corpus, params.second_corpus, params.test_corpus} - {"sample", None}
+    if OWNER_VARIABLE in os.environ or other_corpora:
         return run
     if needs == "scores":
         training.cache_features(run)

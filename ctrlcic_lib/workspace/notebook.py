@@ -32,20 +32,27 @@ def read_parameters(namespace: Mapping[str, Any], inherit: bool = True) -> Param
     papermill only warns of a name that it does not know, so the names are read from the cells that ran.
     """
     cells = list(namespace.get("In", []))
-    own = max((index for index, cell in enumerate(cells) if cell.startswith(OWN_HEADING)), default=None)
-    if own is None:
+    parameters_cell = max(
+        (index for index, cell in enumerate(cells) if cell.startswith(OWN_HEADING)), default=None
+    )
+    if parameters_cell is None:
         raise InputError(f"Run the parameters cell first. Its first line must start with {OWN_HEADING!r}.")
-    sources = [cells[own], *(cell for cell in cells[own + 1 :] if cell.startswith(INJECTED_HEADING))]
+    sources = [
+        cells[parameters_cell],
+        *(cell for cell in cells[parameters_cell + 1 :] if cell.startswith(INJECTED_HEADING)),
+    ]
     values = {
         name: namespace[name] for source in sources for name in assigned_names(source) if name in namespace
     }
     run = Run(check_params({name: values[name] for name in ("run_dir",) if name in values}))
     earlier = run.manifest.get("parameters", {}) if inherit else {}
-    for plugin in earlier.get("plugins", []) if "plugins" not in values else ():
-        if locate(plugin).resolve().is_relative_to(run.folder.resolve()):  # The folder may be a stranger's.
-            raise InputError(
-                f"{run.folder} names the plugin {plugin}, which lies inside it. To run that, set plugins yourself."
-            )
+    if "plugins" not in values:
+        for plugin in earlier.get("plugins", []):
+            if locate(plugin).resolve().is_relative_to(run.folder.resolve()):  # It may be a stranger's.
+                raise InputError(
+                    f"{run.folder} names the plugin {plugin}, which lies inside it. "
+                    "To run that, set plugins yourself."
+                )
     return check_params(earlier | values)
 
 
@@ -68,8 +75,8 @@ def start(namespace: Mapping[str, Any]) -> Run:
 
 def chosen_highlights(params: Params, example: Example) -> list[Span]:
     """The user's highlights if given, else two of the example's own or of the picker's."""
-    own = [spans[0] for spans in example.highlight_sets if len(spans) == 1]
-    return example.locate(params.highlights) or own[:2] or pick_highlights(example, 2)
+    singles = [spans[0] for spans in example.highlight_sets if len(spans) == 1]
+    return example.locate(params.highlights) or singles[:2] or pick_highlights(example, 2)
 
 
 def chosen_example(params: Params, examples: Any = None) -> Example:

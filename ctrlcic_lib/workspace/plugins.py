@@ -19,10 +19,12 @@ def load_plugins(paths: Iterable[Path]) -> None:
         if not path.is_file():
             nearby = (file.name for file in path.parent.glob("*.py"))
             raise InputError(f"There is no plugin at {path}. {did_you_mean(path.name, nearby)}")
-        if _loaded.get(path) == (source := path.read_bytes()):
+        source = path.read_bytes()
+        if _loaded.get(path) == source:
             continue
         module = ModuleType(f"ctrlcic_plugin_{digest([str(path)])[:8]}")
-        module.__file__, sys.modules[module.__name__] = str(path), module
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))  # For the files beside it.
         try:

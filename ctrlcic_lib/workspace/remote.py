@@ -33,7 +33,8 @@ def client_for(run: Run, model: str) -> ChatClient:
 @exclusive
 def select_highlights(run: Run) -> Path | None:
     """Write the test examples, with the highlights that `highlight_model` chooses, as a corpus."""
-    params, folder = run.params, run.folder / "highlights"
+    params = run.params
+    folder = run.folder / "highlights"
     if params.highlight_model is None:
         return None
     result = _highlights(run)
@@ -49,7 +50,8 @@ def select_highlights(run: Run) -> Path | None:
 
 
 def _with_highlights(run: Run, client: ChatClient, stored: list[list[list[Span]]]) -> Iterator[Example]:
-    examples, sizes = run.examples("test"), (run.params.sets_per_example, run.params.pairs_per_example)
+    examples = run.examples("test")
+    sizes = (run.params.sets_per_example, run.params.pairs_per_example)
     for rows in in_batches(range(len(examples)), 64, "Selecting highlights"):
         batch = {row: replace(examples[row], highlight_sets=stored[row] if stored else []) for row in rows}
         lacking = {row: example for row, example in batch.items() if not example.highlight_sets}

@@ -46,7 +46,8 @@ def write_report(analysis: "Analysis", picker_view: str | None = None) -> Path:
     from ctrlcic_lib.workspace.evaluation import saved_metrics
     from ctrlcic_lib.workspace.judging import saved_judgement
 
-    run, metrics = analysis.run, saved_metrics(analysis.run)
+    run = analysis.run
+    metrics = saved_metrics(analysis.run)
     sections: dict[str, Iterable[Any]] = {
         "One picture, several captions": [
             f"Each highlight in the text has the colour of the caption written for it by {label_of(analysis.featured)}.",
@@ -77,12 +78,15 @@ def control_against_quality(metrics: dict[str, Any]) -> list[Any]:
     """A chart of the captions with one highlight, and what it shows."""
 
     def having(key: str) -> dict[str, Any]:
-        return {
-            system: one
-            for system, scores in metrics["systems"].items()
-            if (one := scores.get("one")) and system != "reference"
-            if all(one.get(name, {}).get("value") is not None for name in ("recall", key))
-        }
+        """Each system's scores with one highlight, where they hold both recall and `key`."""
+        chosen = {}
+        for system, settings in metrics["systems"].items():
+            scores = settings.get("one")
+            if not scores or system == "reference":
+                continue
+            if all(scores.get(name, {}).get("value") is not None for name in ("recall", key)):
+                chosen[system] = scores
+        return chosen
 
     key = next((key for key in _QUALITY if having(key)), None)
     if key is None:
@@ -91,9 +95,10 @@ def control_against_quality(metrics: dict[str, Any]) -> list[Any]:
                 "The chart needs highlights, and either reference captions for several pictures or CLIP scores."
             )
         ]
-    (heading, meaning), rows = _QUALITY[key], having(key)
-    models = {label_of(system): one for system, one in rows.items() if system not in TRIVIAL}
-    others = {label_of(system): one for system, one in rows.items() if system in TRIVIAL}
+    heading, meaning = _QUALITY[key]
+    rows = having(key)
+    models = {label_of(system): scores for system, scores in rows.items() if system not in TRIVIAL}
+    others = {label_of(system): scores for system, scores in rows.items() if system in TRIVIAL}
     reading = (
         f"A good caption lies to the upper right. Recall is how often it holds the highlight, and {heading} is "
         f"{meaning}. Hollow marks need no model, and lines are 95% intervals."
@@ -118,22 +123,24 @@ def _leaders(models: Mapping[str, Any], others: Mapping[str, Any], key: str, hea
     control = max(models, key=lambda label: point(models[label]))
     quality = max(models, key=lambda label: point(models[label])[::-1])
     if control == quality:
-        found = f"No model here has more control or quality than {named(control, models[control])}."
+        finding = f"No model here has more control or quality than {named(control, models[control])}."
     else:
-        found = (
+        finding = (
             f"Of the models, control is highest for {named(control, models[control])}, and quality for "
             f"{named(quality, models[quality])}."
         )
     # A row that needs no model may well win, and the reader should hear that first from us.
     recall, score = point(models[control])
-    rivals = [label for label, one in others.items() if point(one)[0] >= recall and point(one)[1] >= score]
+    rivals = [
+        label for label, scores in others.items() if point(scores)[0] >= recall and point(scores)[1] >= score
+    ]
     if rivals:
         rival = max(rivals, key=lambda label: point(others[label])[1])
-        found += (
+        finding += (
             f" With no model, {named(rival, others[rival])}, does at least as well as “{control}” on both: "
             "these two scores alone do not prove a caption good."
         )
-    return found
+    return finding
 
 
 def write_completion_report(run: Run, results: dict[str, Any], examples: Html) -> Path:
@@ -148,10 +155,11 @@ def write_completion_report(run: Run, results: dict[str, Any], examples: Html) -
 
 
 def about_test_set(results: dict[str, Any], corpus: str) -> Html:
-    warnings = ["A sample this small shows the mechanism, not a result."] * (
-        results["examples"] < SMALL_TEST_SET
-    )
-    warnings += ["The sample's articles, captions and highlights are model-written."] * (corpus in SAMPLES)
+    warnings = []
+    if results["examples"] < SMALL_TEST_SET:
+        warnings.append("A sample this small shows the mechanism, not a result.")
+    if corpus in SAMPLES:
+        warnings.append("The sample's articles, captions and highlights are model-written.")
     return render("test_set.html", results=results, corpus=corpus, warning=" ".join(warnings))
 
 
@@ -166,10 +174,11 @@ def write_part(
 
 
 def assemble(run: Run) -> Path:
-    path, files = run.folder / "report.html", sorted(run.folder.glob(REPORT_PARTS))
+    path = run.folder / "report.html"
+    files = sorted(run.folder.glob(REPORT_PARTS))
     if files:
         parts, headings = zip(*map(_with_anchors, files), strict=True)
-        contents = [(own[0], own[1:]) for own in headings if own]
+        contents = [(part_headings[0], part_headings[1:]) for part_headings in headings if part_headings]
         manifest = json.dumps(run.manifest, indent=2, ensure_ascii=False)
         page = render("report.html", name=run.folder.name, contents=contents, parts=parts, manifest=manifest)
         publish(path, page)

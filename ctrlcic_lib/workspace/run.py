@@ -71,16 +71,17 @@ class Run:
 
     def corpus(self, role: Role = "train") -> "Corpus":
         params = self.params
-        own = {
+        corpus_by_role = {
             "second": params.second_corpus,
             "test": params.test_corpus,
             "annotation": params.annotation_corpus,
         }
         is_icap = role.startswith(("completer", "annotation"))
-        name = own.get(role) or (params.completer_corpus if is_icap else None) or params.corpus
+        name = corpus_by_role.get(role) or (params.completer_corpus if is_icap else None) or params.corpus
         if name not in self._corpora:
             if name == params.corpus and sources.is_downloaded(params):
-                if not (path := sources.download_folder(params) / "examples.jsonl").exists():
+                path = sources.download_folder(params) / "examples.jsonl"
+                if not path.exists():
                     raise self.missing("downloaded corpus", "01_data")
                 self._corpora[name] = read_corpus(path)
             else:
@@ -91,7 +92,8 @@ class Run:
     def examples(self, role: Role) -> Selection:
         """What this run trains on, validates on, is scored on or offers for annotation."""
         if role not in self._selections:
-            params, corpus = self.params, self.corpus(role)
+            params = self.params
+            corpus = self.corpus(role)
             split, limit = {
                 "train": ("train", params.train_examples),
                 "second": ("train", params.second_examples),

@@ -73,7 +73,8 @@ def download(params: Params) -> None:
     from ctrlcic_lib.data.wikipedia import build_corpus
 
     check_sources(params)
-    folder, contact = download_folder(params), str(params.contact)
+    folder = download_folder(params)
+    contact = str(params.contact)
     if params.corpus == WIKIPEDIA:
         build_corpus(
             folder,

@@ -43,13 +43,16 @@ def _trained(run: Run) -> str | None:
 @exclusive
 def log_to_analyse(run: Run) -> tuple[StudyLog, str]:
     """People's log if it holds a caption, else that of typists simulated with the run's completer. The text says which."""
-    log, method = StudyLog(log_path(run.params)), _trained(run)
-    if (rows := log.submitted()) or method is None:
+    log = StudyLog(log_path(run.params))
+    method = _trained(run)
+    rows = log.submitted()
+    if rows or method is None:
         return (
             log,
             f"{len(rows)} captions by {len({row['annotator'] for row in rows})} annotator(s), from {log.path.name}.",
         )
-    log, data = StudyLog(run.folder / "simulated.sqlite"), completers.completer_data(run, "completer_test")
+    log = StudyLog(run.folder / "simulated.sqlite")
+    data = completers.completer_data(run, "completer_test")
     log.path.unlink(missing_ok=True)
     captioner = completers.trained_completer(run, method)
     assert data.features is not None
@@ -67,7 +70,8 @@ def export_all(run: Run) -> list[Path]:
 
     A warning names each older export that is left as it was.
     """
-    captions, written = Export(StudyLog(log_path(run.params))), []
+    captions = Export(StudyLog(log_path(run.params)))
+    written = []
     for path in (run.folder / "annotations" / name for name in _EXPORTS):
         try:
             written.append(captions.write(path))
@@ -89,22 +93,29 @@ def pairs_to_rate(run: Run) -> list[Pair]:
 
 def rating_report(run: Run) -> Html:
     log = StudyLog(log_path(run.params))
-    if not (ratings := log.ratings()):
+    ratings = log.ratings()
+    if not ratings:
         return note("Nobody has rated a pair yet, so there is no table 5.")
-    clip, metrics = evaluation.clip_scorer(run), dict[str, dict[str, float]]()
+    clip = evaluation.clip_scorer(run)
+    metrics: dict[str, dict[str, float]] = {}
     for key, (rating, *_) in by_pair(ratings).items():
-        example, caption = log.example(rating["example"]), rating["caption"]
-        spans, values = example.locate(rating["spans"]), dict[str, float | None]()
+        example = log.example(rating["example"])
+        caption = rating["caption"]
+        spans = example.locate(rating["spans"])
+        values: dict[str, float | None] = {}
         if spans and not isinstance(clip, str):
             values["CLIPScore"] = clip.image_score(caption, example)
             values["CLIPScore-Sent"] = clip.sentence_score(caption, example, spans)
         values["Recall"] = recall(caption, example.phrases(spans)) if spans else None
         for name, value in values.items():
-            metrics.setdefault(name, {}).update({} if value is None else {key: value})
-    for one in answered((judging.saved_judgement(run) or {}).get("pairs", [])):
-        key = pair_key(one["id"], one["spans"], one["caption"], one["reference"])
+            by_key = metrics.setdefault(name, {})
+            if value is not None:
+                by_key[key] = value
+    for pair in answered((judging.saved_judgement(run) or {}).get("pairs", [])):
+        key = pair_key(pair["id"], pair["spans"], pair["caption"], pair["reference"])
         for criterion in CRITERIA:
-            metrics.setdefault(f"G-{criterion}", {})[key] = math.exp(log_ratio(one["replies"], criterion))
+            metrics.setdefault(f"G-{criterion}", {})[key] = math.exp(log_ratio(pair["replies"], criterion))
     table = correlation_table(ratings, metrics)
-    table.notes += [f"The CLIP scores are not computed: {clip.rstrip('.')}."] if isinstance(clip, str) else []
+    if isinstance(clip, str):
+        table.notes.append(f"The CLIP scores are not computed: {clip.rstrip('.')}.")
     return Html(table._repr_html_())

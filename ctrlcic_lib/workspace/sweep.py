@@ -36,19 +36,20 @@ def variants(params: Params, sweep: Sequence[Sequence[str]]) -> dict[str, Params
     for name, *values in sweep:
         if not values or name in ("run_dir", "stages") or [entry[0] for entry in sweep].count(name) > 1:
             raise InputError(f"Cannot sweep {name!r}. Give each parameter once, as in `--sweep seed 0 1 2`.")
-    found = {}
+    params_by_label = {}
     for choice in product(*([(name, value) for value in dict.fromkeys(values)] for name, *values in sweep)):
         label = ", ".join(f"{name}={value}" for name, value in choice)
         folder = label.replace(", ", "_")
         if not regex.fullmatch(r"[a-z0-9_.,=-]{1,80}", folder):
             folder = regex.sub(r"[^\w.,=-]", "_", folder)[:60] + "-" + digest([label])[:8]
         changes = dict(choice) | {"run_dir": str(Path(params.run_dir, folder))}
-        found[label] = check_params(params.model_dump(mode="json") | changes)
-    return found
+        params_by_label[label] = check_params(params.model_dump(mode="json") | changes)
+    return params_by_label
 
 
 def run_sweep(params: Params, sweep: Sequence[Sequence[str]], execute: Callable[[Params], Run]) -> Path:
-    runs, parent = {label: Run(own) for label, own in variants(params, sweep).items()}, Run(params)
+    runs = {label: Run(variant) for label, variant in variants(params, sweep).items()}
+    parent = Run(params)
     with parent.locked("run"):
         previous = None
         for label, run in runs.items():
@@ -85,17 +86,19 @@ def compare(folder: Path, runs: Mapping[str, Run]) -> Path:
     control: Rows = {}
     completion: Rows = {}
     for label, run in runs.items():
-        if (path := run.folder / "metrics.json").exists():
-            systems = read_versioned(path)["systems"]
-            control |= {
-                (label, label_of(name)): own["one"] for name, own in systems.items() if name != "reference"
-            }
-        if (path := run.folder / "completion.json").exists():
-            results = read_versioned(path)
-            for name, own in results["systems"].items():
-                merged = own.get("captions", {}) | own["middle"] | own.get("typist", {})
+        metrics_file = run.folder / "metrics.json"
+        if metrics_file.exists():
+            for name, by_setting in read_versioned(metrics_file)["systems"].items():
+                if name != "reference":
+                    control[label, label_of(name)] = by_setting["one"]
+        completion_file = run.folder / "completion.json"
+        if completion_file.exists():
+            results = read_versioned(completion_file)
+            for name, by_test in results["systems"].items():
+                merged = by_test.get("captions", {}) | by_test["middle"] | by_test.get("typist", {})
                 completion[label, results["labels"][name]] = merged
-    sections, flat = {}, []
+    sections = {}
+    flat = []
     for title, rows, columns in (
         ("One highlight", control, _CONTROL),
         ("Completion", completion, _COMPLETION),

@@ -31,14 +31,16 @@ def prepared(run: Run, role: Role) -> Prepared:
 def cache_features(run: Run) -> dict[Role, np.ndarray]:
     """Features of each training corpus that has images. Only the T5 methods use them."""
     roles = run.training_roles if _trains_t5(run) else []
-    for role in roles if run.params.text_for_image else ():
-        caption_vectors_of(run, role)
+    if run.params.text_for_image:
+        for role in roles:
+            caption_vectors_of(run, role)
     return {role: features_of(run, role) for role in roles if run.examples(role).has_images}
 
 
 @exclusive
 def caption_vectors_of(run: Run, role: Role) -> None:
-    data, encoder = prepared(run, role), run.params.image_encoder
+    data = prepared(run, role)
+    encoder = run.params.image_encoder
     is_due = data.examples.lacks_images and data.caption_vectors_result(encoder).is_due
     if is_due and not delegate(run, caption_vectors_of, role):
         data.caption_vectors(encoder, run.params.device, again=True)
@@ -46,7 +48,8 @@ def caption_vectors_of(run: Run, role: Role) -> None:
 
 @exclusive
 def features_of(run: Run, role: Role) -> Any:
-    data, encoder = prepared(run, role), run.params.image_encoder
+    data = prepared(run, role)
+    encoder = run.params.image_encoder
     result = data.features_result(encoder)
     if result and result.is_due and not delegate(run, features_of, role):
         data.features(encoder, run.params.device, again=True)
@@ -70,7 +73,8 @@ def cache_scores(run: Run, scorer: Any = None) -> dict[Role, ScoreTable]:
 
 @exclusive
 def scores_of(run: Run, role: Role) -> ScoreTable:
-    data, arguments = prepared(run, role), (run.scorer, run.params.context_tokens)
+    data = prepared(run, role)
+    arguments = (run.scorer, run.params.context_tokens)
     if data.scores_result(*arguments).is_due and not delegate(run, scores_of, role):
         data.scores(*arguments, run.params.device, again=True)
     return data.scores(*arguments, run.params.device)
@@ -78,7 +82,9 @@ def scores_of(run: Run, role: Role) -> ScoreTable:
 
 def training_data(run: Run, role: Role = "train") -> TrainingData:
     """What notebooks 01 and 02 cached. It is never computed here."""
-    data, params, features = prepared(run, role), run.params, None
+    data = prepared(run, role)
+    params = run.params
+    features = None
     if _trains_t5(run) and (result := data.features_result(params.image_encoder)):
         run.require(result, "image features", "01_data")
         features = data.features(params.image_encoder, params.device)
@@ -103,19 +109,17 @@ def recipes_for(data: TrainingData, params: Params) -> T5Recipes:
 
 def plans(run: Run, name: str) -> list[Plan]:
     """One for the corpus, then one for the second corpus if there is one."""
-    method, settings = registry.resolve(name, "method", "completer").value, with_located_files(run.params)
+    method = registry.resolve(name, "method", "completer").value
+    settings = with_located_files(run.params)
     if name in COMPLETERS:
         data, validation = prepared(run, "completer_train"), prepared(run, "completer_val")
         return [Plan(name, method, settings, data, run.folder / "models" / name, validation=validation)]
-    found: list[Plan] = []
+    stages: list[Plan] = []
     for role in run.training_roles:
         folder = run.folder / ("models" if role == run.training_roles[-1] else "first_stage") / name
-        found.append(
-            Plan(
-                name, method, settings, prepared(run, role), folder, run.scorer, found[-1] if found else None
-            )
-        )
-    return found
+        start = stages[-1] if stages else None
+        stages.append(Plan(name, method, settings, prepared(run, role), folder, run.scorer, start))
+    return stages
 
 
 @exclusive
@@ -128,12 +132,14 @@ def train_method(run: Run, method: str) -> Path:
                 completer_data(run, role)
             run.record("data_hash", {"completer": run.corpus("completer_train").fingerprint})
         else:
-            for role in run.training_roles if isinstance(stages[0].method, Controller) else ():
-                training_data(run, role)
+            if isinstance(stages[0].method, Controller):
+                for role in run.training_roles:
+                    training_data(run, role)
             if delegate(run, train_method, method):
                 return stages[-1].folder
     for plan in stages:
-        if (spec := ModelSpec.load(plan.run())).backbone:
+        spec = ModelSpec.load(plan.run())
+        if spec.backbone:
             run.record("model_revisions", {spec.backbone: spec.training["revision"]})
     return stages[-1].folder
 
