@@ -24,12 +24,11 @@ def typing_times(
     calls, afresh = [], []
     with warnings.catch_warnings(action="ignore", category=RewrittenTextWarning):
         for example, vector in zip(examples, features, strict=False):
-            scene, sentence, answer = (
-                captioner.scene_of(example, vector),
-                one_line(example.captions[0]),
-                list[str](),
-            )
-            for left in (sentence[:length] for length in range(len(sentence))):
+            scene = captioner.scene_of(example, vector)
+            sentence = one_line(example.captions[0])
+            answer: list[str] = []
+            for length in range(len(sentence)):
+                left = sentence[:length]
                 if not typed_along(answer, left, ""):
                     answer, milliseconds = _timed(partial(scene.complete, left))
                     calls.append(milliseconds)

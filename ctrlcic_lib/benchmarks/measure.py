@@ -34,7 +34,8 @@ def measure(contender: Contender, *arguments: Any) -> Timing:
     context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     context.set_forkserver_preload(["transformers.modeling_utils", "transformers.generation.utils", "peft"])
     with ProcessPoolExecutor(1, context) as pool:
-        process, peak = psutil.Process(pool.submit(_process_id).result()), 0
+        process = psutil.Process(pool.submit(_process_id).result())
+        peak = 0
         future = pool.submit(_timed, contender, arguments)
         while not wait([future], SAMPLE_SECONDS).done:
             peak = max(peak, process.memory_info().rss)

@@ -37,16 +37,16 @@ class Benchmarks:
     def __init__(self, run: Run) -> None:
         self.run, self.device, self.repeats = run, run.params.device, run.params.benchmark_repeats
         usable = [
-            e
-            for e in run.examples("test")[:200]
-            if e.image is not None and e.captions and highlight_sets(e, 1)
+            example
+            for example in run.examples("test")[:200]
+            if example.image is not None and example.captions and highlight_sets(example, 1)
         ]
         if not usable:
             raise InputError(
                 "The benchmarks need a test example with an image, a caption and a section of text."
             )
         # The baseline reads 2,000 characters, so the sections nearest to that length are the fair ones.
-        usable.sort(key=lambda e: abs(len(e.section_text) - vision_language.BASELINE_CHARACTERS))
+        usable.sort(key=lambda example: abs(len(example.section_text) - vision_language.BASELINE_CHARACTERS))
         self.examples = list(islice(cycle(usable), self.repeats))
 
     def ready_model(self) -> Table:
@@ -70,8 +70,13 @@ class Benchmarks:
                 further, measure(vision_language.further_highlights, *arguments, False)
             ),
         }
-        typed = [e for turn, e in enumerate(self.examples) for _ in vision_language.stretch(e, turn)[1]]
-        baseline, asked = afresh(typed, keys.results[1::2]), keys.results[::2]
+        typed = [
+            example
+            for turn, example in enumerate(self.examples)
+            for _ in vision_language.stretch(example, turn)[1]
+        ]
+        baseline = afresh(typed, keys.results[1::2])
+        asked = keys.results[::2]
         first = replace(keys, seconds=keys.seconds[::2])
         final = replace(keys, seconds=list(map(add, keys.seconds[::2], keys.seconds[1::2])))
         for label, ours in (
@@ -80,9 +85,14 @@ class Benchmarks:
         ):
             rows[label] = _row(ours, baseline)
             if any(asked):
-                only = (replace(one, seconds=list(compress(one.seconds, asked))) for one in (ours, baseline))
-                rows[f"{label} that disagrees"] = _row(*only)
-        read = fmean(len(e.section_text[: vision_language.BASELINE_CHARACTERS]) for e in self.examples)
+                disagreeing = (
+                    replace(timing, seconds=list(compress(timing.seconds, asked)))
+                    for timing in (ours, baseline)
+                )
+                rows[f"{label} that disagrees"] = _row(*disagreeing)
+        read = fmean(
+            len(example.section_text[: vision_language.BASELINE_CHARACTERS]) for example in self.examples
+        )
         note = (
             f"Baseline: generate() in fp32, on one tile and {read:,.0f} characters on average. "
             f"Of {len(asked)} keys of real captions, {sum(asked)} disagree with every suggestion."
@@ -90,7 +100,8 @@ class Benchmarks:
         return self._table("The ready model", rows, note)
 
     def controllers(self) -> Table:
-        rows, notes = {}, "Baseline: padded to 512, one at a time, encoded each time."
+        rows = {}
+        notes = "Baseline: padded to 512, one at a time, encoded each time."
         cases = [(example, highlight_sets(example, 1)) for example in self.examples]
         highlights = fmean(len(sets) for _, sets in cases)
         for method, label in _CONTROLLERS.items():
@@ -111,7 +122,9 @@ class Benchmarks:
 
     def training(self) -> Table:
         params = self.run.params
-        examples = [e for e in self.run.examples("test")[: 16 * params.batch_size] if e.captions]
+        examples = [
+            example for example in self.run.examples("test")[: 16 * params.batch_size] if example.captions
+        ]
         size = min(params.batch_size, len(examples))
         examples = examples[: len(examples) // size * size]  # Whole batches, so that all steps are alike.
         padded = measure(t5.training_steps, params, examples, t5.SOURCE_TOKENS, True, self.repeats)
@@ -125,15 +138,18 @@ class Benchmarks:
 
     def growth(self) -> Table:
         """Reading a corpus, scoring it and starting to train on it, at one size and at ten times that."""
-        params, rows = self.run.params, {}
+        params = self.run.params
+        rows = {}
         source = [
-            replace(e, image=None, split="train") for e in self.run.examples("test")[:200] if e.captions
+            replace(example, image=None, split="train")
+            for example in self.run.examples("test")[:200]
+            if example.captions
         ]
         for size in (params.benchmark_examples, 10 * params.benchmark_examples):
             with tempfile.TemporaryDirectory() as folder:
                 copies = (
-                    replace(e, id=str(row), captions=e.captions[:1])
-                    for row, e in enumerate(islice(cycle(source), size))
+                    replace(example, id=str(row), captions=example.captions[:1])
+                    for row, example in enumerate(islice(cycle(source), size))
                 )
                 corpus = write_corpus(Path(folder, "examples.jsonl"), copies)
                 kept = params.pick(
@@ -143,7 +159,7 @@ class Benchmarks:
                     _prepare_and_train, Params(run_dir=folder, corpus=str(corpus), max_steps=1, **kept)
                 )
             steps = zip(("Read, s", "Score, s", "Batch and first step, s"), timing.seconds, strict=True)
-            rows[f"{size:,} examples"] = {name: f"{s:.2f}" for name, s in steps} | {
+            rows[f"{size:,} examples"] = {name: f"{seconds:.2f}" for name, seconds in steps} | {
                 "Peak GB": _gigabytes(timing)
             }
         return self._table(
@@ -156,14 +172,17 @@ class Benchmarks:
         return str(folder) if folder.exists() else method
 
     def _table(self, title: str, rows: dict[str, Row], note: str, spread: bool = True) -> Table:
-        method = [
-            f"Medians of {self.repeats}, with the least and most in brackets. The ratio is of the totals."
-        ] * spread
+        method = []
+        if spread:
+            method.append(
+                f"Medians of {self.repeats}, with the least and most in brackets. The ratio is of the totals."
+            )
         return Table(title, pd.DataFrame.from_dict(rows, "index"), notes=[note, *method, hardware(self.run)])
 
 
 def completer_speed(run: Run, sentences: int = 30) -> Table:
-    data, rows = training.completer_data(run, "completer_test"), {}
+    data = training.completer_data(run, "completer_test")
+    rows = {}
     assert data.features is not None
     for method in run.params.completers:
         if COMPLETERS[method].kind in ("abd", "infill"):

@@ -89,7 +89,10 @@ def training_steps(
     layout = T5Layout(Vocabulary.of(params.backbone), source_tokens)
     spec = ModelSpec("cic", params.backbone, source_tokens, TARGET_TOKENS, params.lora_rank)
     network = T5Network(spec).to(device)
-    optimiser, items = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad]), []
+    optimiser = torch.optim.AdamW(
+        [parameter for parameter in network.parameters() if parameter.requires_grad]
+    )
+    items = []
     for example in examples:
         target = [*layout.vocabulary.encode(example.captions[0]), layout.end][:TARGET_TOKENS]
         items.append(
@@ -100,9 +103,10 @@ def training_steps(
     )
 
     def step(batch: dict[str, torch.Tensor]) -> None:
-        for name, values in batch.items() if padded else ():
-            room = (SOURCE_TOKENS if name in ("tokens", "mask") else TARGET_TOKENS) - values.shape[1]
-            batch[name] = pad(values, (0, room), value=IGNORED if name == "labels" else 0)
+        if padded:
+            for name, values in batch.items():
+                room = (SOURCE_TOKENS if name in ("tokens", "mask") else TARGET_TOKENS) - values.shape[1]
+                batch[name] = pad(values, (0, room), value=IGNORED if name == "labels" else 0)
         network(**{name: values.to(device) for name, values in batch.items()})["loss"].backward()
         optimiser.step()
         optimiser.zero_grad()

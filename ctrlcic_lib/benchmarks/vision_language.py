@@ -61,7 +61,9 @@ class _Typing:
     """The completer's rule: the model is asked only where no suggestion agrees with the text."""
 
     def __init__(self, scene: Any, left: str) -> None:
-        self.scene, self.left, self.shown = scene, left, scene.complete(left)
+        self.scene = scene
+        self.left = left
+        self.shown = scene.complete(left)
 
     def first(self, key: str) -> bool:
         """Whether the model was asked."""
@@ -74,7 +76,7 @@ class _Typing:
     def final(self) -> Job:
         self.shown = next(self.stages, self.shown)
         network = _network(self.scene)
-        added = (len(network.vocabulary.encode(one[len(self.left) :])) for one in self.shown)
+        added = (len(network.vocabulary.encode(suggestion[len(self.left) :])) for suggestion in self.shown)
         return network.backbone, [], self.left, 5, max(added, default=0) + 1
 
 
@@ -98,7 +100,8 @@ def generate_afresh(
     device: str, examples: Sequence[Example], jobs: Sequence[Job]
 ) -> Iterator[Callable[[], None]]:
     network = VisionLanguageNetwork(jobs[0][0], None)  # For its fp32 model and its one-tile processor.
-    model, processor = network.model.to(pick_device(device)), network.processor
+    model = network.model.to(pick_device(device))
+    processor = network.processor
     model.generate(**processor.tokenizer("A", return_tensors="pt").to(model.device), max_new_tokens=2)
 
     def generate(example: Example, phrases: list[str], typed: str, beams: int, length: int) -> None:
