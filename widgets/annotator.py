@@ -62,7 +62,8 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
             raise InputError(
                 "examples holds nothing to annotate. Give a corpus, its path, or a list of Example."
             )
-        self._log, self._annotator = StudyLog(log), check_name("annotator", annotator)
+        self._log = StudyLog(log)
+        self._annotator = check_name("annotator", annotator)
         model = None if captioner is None else check_captioner(captioner).name
         for example in corpus:
             check_example(example)
@@ -138,7 +139,8 @@ class CaptionAnnotator(Stepper, CaptionCompleter):
     def _show(self, position: int | None) -> None:
         example, text = self._captioning.visit(position, time.time())
         self._left_with = self._value
-        self._page, self._value, self._caret = Page(example), text, len(text)
+        self._page = Page(example)
+        self._value, self._caret = text, len(text)
         self._logged = text, len(text)
 
     def _time(self) -> float:

@@ -54,7 +54,9 @@ class CaptionCompleter(LiveWidget):
     ) -> None:
         if not isinstance(picker, HighlightPicker | None):
             raise InputError(f"picker is {picker!r}. Give a HighlightPicker.")
-        self._picker, self._captioner, self._k = picker, check_captioner(captioner), whole_number("k", k, 1)
+        self._captioner = check_captioner(captioner)
+        self._k = whole_number("k", k, 1)
+        self._picker = picker
         self._page = picker._page if picker else Page(example)  # type: ignore[arg-type]
         self._highlights = picker.highlights if picker else []
         self._subject = picker.subject if picker else None
@@ -155,7 +157,8 @@ class CaptionCompleter(LiveWidget):
         with self._guard:
             if self._page.is_blank:
                 return [], []
-            if (answer := self._answer()) is not None:
+            answer = self._answer()
+            if answer is not None:
                 return _still_fitting(*answer, self._question()), answer[1]
             call = self._call()
         sentences = self._result(call)
@@ -178,7 +181,8 @@ class CaptionCompleter(LiveWidget):
         return Question(left, right, tuple(self._highlights), subject)
 
     def _call(self, question: Question | None = None) -> Call:
-        question, k = question or self._question(), self._k
+        question = question or self._question()
+        k = self._k
         left, right, highlights, subject = question
 
         def complete(scene: Scene) -> list[str]:
@@ -187,7 +191,8 @@ class CaptionCompleter(LiveWidget):
                     raise TypeError(
                         f"{scene.captioner.name} suggested {sentences!r}, which are not all strings."
                     )
-                self._show_draft(call.job, distinct := list(dict.fromkeys(sentences))[:k])
+                distinct = list(dict.fromkeys(sentences))[:k]
+                self._show_draft(call.job, distinct)
             return distinct
 
         call = Call(self._page, self._captioner, question, complete)
@@ -195,7 +200,8 @@ class CaptionCompleter(LiveWidget):
 
     def _answer(self) -> tuple[Question, list[str]] | None:
         """The model's answer for this text, else its latest answer that the user is typing along."""
-        question, job = self._question(), self._call().job
+        question = self._question()
+        job = self._call().job
         if job in self._results:
             return question, self._results[job]
         if question != self._asked_afresh:
@@ -216,7 +222,8 @@ class CaptionCompleter(LiveWidget):
         now = self._question()
         if not self._last_read or now.right or type(self._captioner).sketch is Captioner.sketch:
             return []
-        texts = [f"{now.left} "] * bool(now.left[-1:].strip()) + _still_fitting(asked, sentences, now)[:1]
+        texts = [f"{now.left} "] if now.left[-1:].strip() else []
+        texts += _still_fitting(asked, sentences, now)[:1]
         return [now._replace(left=text) for text in texts if not typed_along(sentences, text, "")]
 
     def _handle(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
@@ -240,8 +247,10 @@ class CaptionCompleter(LiveWidget):
         }
         if self._page.is_blank:
             return {**state, "empty": "There is no image or text to caption yet."}
-        if (answer := self._answer()) is None:
-            state |= self._progress(call := self._call())
+        answer = self._answer()
+        if answer is None:
+            call = self._call()
+            state |= self._progress(call)
             if not self._drafts.get(call.job):
                 return state
         asked, sentences = answer or (self._question(), self._drafts[call.job])

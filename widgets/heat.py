@@ -17,10 +17,12 @@ def check_scores(scores: Any, text: str) -> Scores:
     if not isinstance(scores, Iterable) or isinstance(scores, str):
         raise InputError(f"relevance is {scores!r}. {remedy}")
     checked = []
-    for pair in scores.items() if isinstance(scores, dict) else scores:
+    pairs = scores.items() if isinstance(scores, dict) else scores
+    for pair in pairs:
         try:
             (start, end), score = pair
-            span, score = Span(start.__index__(), end.__index__()), float(score)
+            span = Span(start.__index__(), end.__index__())
+            score = float(score)
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"relevance holds {pair!r}. {remedy}") from error
         if not 0 <= span.start <= span.end <= len(text) or not math.isfinite(score):
@@ -34,14 +36,15 @@ def check_scores(scores: Any, text: str) -> Scores:
 def shade_words(words: list[Span], scores: Scores) -> list[Shaded]:
     """Start, end, mean score and a shade from 0 (lowest) to 1 (highest), for each word that has a score."""
     ends = [word.end for word in words]
-    found: dict[Span, list[float]] = {}
+    scores_by_word: dict[Span, list[float]] = {}
     for span, score in scores:
         index = bisect_right(ends, span.start)
         while index < len(words) and words[index].overlaps(span):
-            found.setdefault(words[index], []).append(score)
+            scores_by_word.setdefault(words[index], []).append(score)
             index += 1
-    means = {word: sum(values) / len(values) for word, values in sorted(found.items())}
-    low, high = min(means.values(), default=0), max(means.values(), default=0)
+    means = {word: sum(values) / len(values) for word, values in sorted(scores_by_word.items())}
+    low = min(means.values(), default=0)
+    high = max(means.values(), default=0)
     return [
         (word.start, word.end, round(mean, 4), round((mean - low) / (high - low), 2) if high > low else 0.5)
         for word, mean in means.items()

@@ -130,7 +130,8 @@ class LiveWidget(AnyWidget):
                 yield
                 return
             before = {name: getattr(self, name) for name in self._observable}
-            self._is_changing, self._notice = True, ""
+            self._is_changing = True
+            self._notice = ""
             self._failures.clear()
             try:
                 yield
@@ -187,12 +188,13 @@ class LiveWidget(AnyWidget):
 
     def _advance(self) -> bool:
         """Take one slow step, if any is left. Choosing anew before each step is what drops stale requests."""
-        if not (missing := self._missing()):
+        missing = self._missing()
+        if not missing:
             return False
         call = missing[0]
         with call.captioner.lock:
             missing = self._missing()  # The lock may have been long in coming.
-            if all(each.job != call.job for each in missing):
+            if all(other.job != call.job for other in missing):
                 return True
             is_prepared = call.page.is_read_by(call.captioner)
             try:
@@ -204,9 +206,11 @@ class LiveWidget(AnyWidget):
             except _Stale:
                 pass
             except Exception as error:  # Whatever a model raises belongs in the widget.
-                failed = [call] if is_prepared else [c for c in missing if c.captioner is call.captioner]
+                failed = [call]
+                if not is_prepared:
+                    failed = [other for other in missing if other.captioner is call.captioner]
                 with self._guard:
-                    self._failures.update({each.job: explain(error) for each in failed})
+                    self._failures.update({other.job: explain(error) for other in failed})
         self._publish()
         return True
 

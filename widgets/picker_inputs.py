@@ -32,10 +32,10 @@ def name_captioners(captioners: Any) -> dict[str, Captioner]:
     if isinstance(captioners, Mapping):
         return {str(name): check_captioner(captioner) for name, captioner in captioners.items()}
     named: dict[str, Captioner] = {}
-    for captioner in map(
-        check_captioner, captioners if isinstance(captioners, list | tuple) else [captioners]
-    ):
-        name, copy = captioner.name, 1
+    given = captioners if isinstance(captioners, list | tuple) else [captioners]
+    for captioner in map(check_captioner, given):
+        name = captioner.name
+        copy = 1
         while name in named:
             copy += 1
             name = f"{captioner.name} ({copy})"

@@ -43,13 +43,15 @@ class Places:
 
     def lend(self, example: Example) -> str:
         """Add an example from Python, in place of the last such: a loop may set thousands."""
-        earlier, self._lent = self._lent, self._add(example, Work())
+        earlier = self._lent
+        self._lent = self._add(example, Work())
         self._forget(earlier)
         return self._lent
 
     def revise(self, place: Place, image: Image | None, title: str, text: str) -> Place:
         """The place of an edited example. The original stays, unless the edit has all of its picture and work."""
-        old, work = self.example(place), self.work[place]
+        old = self.example(place)
+        work = self.work[place]
         if image is not None:
             groups = work.groups if text == old.section_text else [[]]
             return self._add(Example(image, text, title), Work(list(groups)))
@@ -63,7 +65,8 @@ class Places:
 
     def _add(self, example: Example, work: Work) -> str:
         key = next(self._keys)
-        self.own[key], self.work[key] = check_example(example), work
+        self.own[key] = check_example(example)
+        self.work[key] = work
         return key
 
     def _forget(self, place: Place | None) -> None:

@@ -37,7 +37,9 @@ class CaptionRater(Stepper, LiveWidget):
     _done = RATED
 
     def __init__(self, pairs: Sequence[Any], *, log: str | Path, rater: str, seed: int = 0) -> None:
-        self._log, self._rater, self._seed = StudyLog(log), check_name("rater", rater), seed
+        self._log = StudyLog(log)
+        self._rater = check_name("rater", rater)
+        self._seed = seed
         checked = list(map(_checked, pairs))
         # Two systems that wrote the same caption make one pair.
         by_key = {
@@ -47,10 +49,10 @@ class CaptionRater(Stepper, LiveWidget):
         if not by_key:
             raise InputError("There are no pairs to rate. Give at least one.")
         order = random.Random(f"{seed} {self._rater}").sample(sorted(by_key), len(by_key))
-        self._keys, self._pairs = [key for key, _ in order], [by_key[each] for each in order]
-        self._tasks = [
-            digest(each) for each in order
-        ]  # What a draft is kept under: the texts and the picture.
+        self._keys = [key for key, _ in order]
+        self._pairs = [by_key[task] for task in order]
+        # What a draft is kept under: the texts and the picture.
+        self._tasks = [digest(task) for task in order]
         self._catalogue = Catalogue(self._log, [pair.example for pair in self._pairs], self._log.ratings)
         self._has_namesake = False
         self._statuses: list[str] = []
@@ -73,11 +75,9 @@ class CaptionRater(Stepper, LiveWidget):
         """Save marks from 1 to 5 for CR, HR, IC and OQ of each caption, and go on."""
         with self._changing():
             self._check_unfinished()
-            pair, first, marks = (
-                self._pairs[self._position],
-                self._reference_first(self._position),
-                [_marks(a), _marks(b)],
-            )
+            pair = self._pairs[self._position]
+            first = self._reference_first(self._position)
+            marks = [_marks(a), _marks(b)]
             rating = {
                 "rater": self._rater,
                 "pair": self._keys[self._position],
@@ -113,7 +113,8 @@ class CaptionRater(Stepper, LiveWidget):
         last_rated = max((rating["time"] for rating in self._ratings() if rating), default=0.0)
         interrupted = None
         for task, draft in read_drafts(self._log, self._rater).items():
-            if (position := positions.get(task)) is not None:
+            position = positions.get(task)
+            if position is not None:
                 self._unsubmitted[position] = self._swapped(position, draft.marks)
                 interrupted = position if draft.time >= last_rated else None
         return interrupted
@@ -127,13 +128,13 @@ class CaptionRater(Stepper, LiveWidget):
 
     def _ratings(self) -> list[Row | None]:
         """For each pair. Where this name has several: the one written here, else the latest."""
-        own = {
+        by_pair = {
             (row["example"], pair_key("", row["spans"], row["caption"], row["reference"])): row
             for row in sorted(self._log.ratings(), key=lambda row: row["id"] in self._written)
             if row["rater"] == self._rater
         }
         return [
-            own.get((id_, pair_key("", pair.spans, pair.caption, pair.reference)))
+            by_pair.get((id_, pair_key("", pair.spans, pair.caption, pair.reference)))
             for id_, pair in zip(self._catalogue.log_ids(), self._pairs, strict=True)
         ]
 
@@ -152,11 +153,12 @@ class CaptionRater(Stepper, LiveWidget):
         return DRAFT if position in self._unsubmitted else ""
 
     def _read_statuses(self) -> list[str]:
-        return [self._status(*each) for each in enumerate(self._ratings())]
+        return [self._status(position, rating) for position, rating in enumerate(self._ratings())]
 
     def _show(self, position: int | None) -> None:
         example = Example() if position is None else self._catalogue.show(position)
-        self._page, self._saved = Page(example), None if position is None else self._ratings()[position]
+        self._page = Page(example)
+        self._saved = None if position is None else self._ratings()[position]
 
     def _wanted(self) -> list[Call]:
         return []
