@@ -1,55 +1,62 @@
-"""The ready model's figures that a run's report lacks: python scripts/measure_ready.py RUN WIKIPEDIA_IMAGES
+"""The ready model's captions for a blind reading: python scripts/measure_ready.py WIKIPEDIA_IMAGES --out captions.jsonl
 
-The shape of the run's captions comes first. Then each picture of test_subjects.jsonl, a seeded sample of the test split
-whose subjects are model-labelled from the real captions, is captioned for one highlight in three ways.
+Each test picture is captioned for one seeded highlight, with its subject guessed and with it given, and 50 of them for
+two. The subjects in test_subjects.jsonl are model-labelled from the real captions.
 """
 
 import argparse
 import json
+import random
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
 import ctrlcic_lib as cc
-from ctrlcic_lib.core.text import is_balanced
-from ctrlcic_lib.data.export import write_csv
-from ctrlcic_lib.evaluation.control import longest_copy
-from ctrlcic_lib.evaluation.predictions import read_predictions
+from ctrlcic_lib.core.text import content_words, mentions, one_line, sentences_with
+from ctrlcic_lib.models.vlm.prompts import topic_of
+
+WITH_TWO = 50
+
+
+def row_of(system, scene, spans, **options):
+    example, caption = scene.example, scene.caption(spans, **options)
+    text, topic = example.section_text, content_words(topic_of(example))
+    safe = [guess.subject for guess in ready.guesses(scene) if guess.is_worth_saying and not guess.is_vague]
+    return {
+        "system": system,
+        "id": example.id,
+        "highlights": spans,
+        "caption": caption,
+        "recall": all(mentions(caption, phrase) for phrase in example.phrases(spans)),
+        "words": len(caption.split()),
+        "names_it": topic <= content_words(caption) or any(mentions(caption, name) for name in safe),
+        "quotes": any(one_line(sentence.of(text)) in caption for sentence in sentences_with(text, spans)),
+    }
+
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("run", type=Path)
 parser.add_argument("corpus")
+parser.add_argument("--out", type=Path, required=True)
 options = parser.parse_args()
-examples = {example.id: example for example in cc.read_corpus(options.corpus).split("test")}
 
-made = read_predictions(options.run / "predictions/ready/captions.jsonl")
-made = [one for one in made if (one.setting, one.variant) == ("one", "free")]
-copies = np.array([longest_copy(one.caption, examples[one.id].section_text) for one in made])
-print(
-    "Words, median and 95th percentile:", np.percentile([len(one.caption.split()) for one in made], [50, 95])
-)
-print(f"Copy no run of more than 8 words: {(copies <= 8).mean():.1%} of {len(made)}")
-print("Leave a bracket or quotation mark open:", sum(not is_balanced(one.caption) for one in made))
+lines = (Path(__file__).parent / "data/test_subjects.jsonl").read_bytes().splitlines()
+subjects = {row["id"]: row["subject"] for row in map(json.loads, lines)}
+examples, ready, rows = list(cc.read_corpus(options.corpus).split("test")), cc.load_captioner(), []
+paired = {example.id for example in random.Random(0).sample(examples, WITH_TWO)}
+for example in examples:
+    scene, sets = ready.prepare(replace(example, captions=[])), example.highlight_sets
+    spans = sets[random.Random(example.id).randrange(len(sets))]
+    rows += [
+        row_of("ready", scene, spans),
+        row_of("subject given", scene, spans, subject=subjects[example.id]),
+    ]
+    if example.id in paired:
+        first, second = random.Random(example.id).sample(sets, 2)
+        rows.append(row_of("two highlights", scene, sorted(first + second)))
 
-lines = Path(__file__).with_name("test_subjects.jsonl").read_bytes().splitlines()
-subjects = {one["id"]: one["subject"] for one in map(json.loads, lines)}
-sample = [
-    replace(examples[id], highlight_sets=[examples[id].highlight_sets[row % 5]])
-    for row, id in enumerate(subjects)
-]
-ready, written = cc.load_captioner(), {}
-for example in sample:
-    scene, [spans] = ready.prepare(example), example.highlight_sets
-    written["ready", example.id] = scene.caption(spans)
-    written["subject given", example.id] = scene.caption(spans, subject=subjects[example.id])
-    ready.writer.reranks = False
-    written["not reranked", example.id] = scene.caption(spans)
-    ready.writer.reranks = True
-results = cc.evaluate({name: lambda one, _, name=name: written[name, one.id] for name, _ in written}, sample)
-print(results.intervals.round(1).to_string())
+table = pd.DataFrame(rows)
+table.to_json(options.out, orient="records", lines=True, force_ascii=False)
 print(
-    "Open with the given subject:",
-    sum(written["subject given", id].startswith(subjects[id]) for id in subjects),
+    table.groupby("system").agg({"recall": "mean", "words": "median", "names_it": "mean", "quotes": "mean"})
 )
-write_csv(options.run / "sample.csv", results.rows.to_dict("records"))

@@ -22,6 +22,7 @@ def own_cache(tmp_path_factory):
     """Converted test models must not push a user's out of the cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CTRLCIC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CTRLCIC_SUPPORT_MODEL", "none")  # The tests that are about it ask for the real one.
         yield
 
 

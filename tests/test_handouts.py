@@ -52,11 +52,11 @@ def test_a_fresh_workspace_has_no_dead_link(tmp_path):
 
 def test_the_wheel_gives_the_same_workspace(tmp_path):
     source, installed, made = tmp_path / "source", tmp_path / "installed", tmp_path / "made"
-    for name in ("ctrlcic_lib", "widgets", "notebooks", "params", "docs"):
+    for name in ("ctrlcic_lib", "widgets", "notebooks", "params", "docs", "LICENSES"):
         shutil.copytree(
             ROOT / name, source / name, ignore=shutil.ignore_patterns("*.safetensors", "__pycache__")
         )
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", "NOTICE"):
         shutil.copy(ROOT / name, source)
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
@@ -75,7 +75,9 @@ def test_the_wheel_gives_the_same_workspace(tmp_path):
     assert files.keys() == workspace_files().keys() and files == workspace_files()
 
 
-def test_the_downloads_follow_the_parameters_and_the_shipped_models():
+def test_the_downloads_follow_the_parameters_and_the_shipped_models(monkeypatch):
+    monkeypatch.delenv("CTRLCIC_SUPPORT_MODEL")
+
     def names(**changes):
         return {model.name for model in prefetch.needed_models(check_params(changes))}
 

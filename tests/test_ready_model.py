@@ -15,11 +15,11 @@ from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.ready.candidates import candidates
 from ctrlcic_lib.models.ready.prior import Prior
 from ctrlcic_lib.models.ready.records import real_records, written_records
-from ctrlcic_lib.models.spec import SHIPPED
 from ctrlcic_lib.workspace import batch
 from ctrlcic_lib.workspace.cli import main
 
 WIKIPEDIA_TEXT = Path(__file__).parents[2] / "shared/data/wikipedia-text/examples.jsonl.gz"
+WRITTEN = Path(__file__).parents[1] / "scripts/data"
 LAKE = cc.Example(
     id="lake",
     page_title="Elm Lake (Kent)",
@@ -142,10 +142,10 @@ def test_a_table_of_written_captions_with_no_rows_is_refused(tmp_path):
     not WIKIPEDIA_TEXT.exists(), reason="the Wikipedia text corpus is not beside the checkout"
 )
 def test_the_shipped_captions_are_of_training_examples_and_hold_their_highlights():
-    records = written_records(
-        SHIPPED / "writer/captions.jsonl", cc.read_corpus(WIKIPEDIA_TEXT).split("train")
-    )
+    records = written_records(WRITTEN / "captions.jsonl", cc.read_corpus(WIKIPEDIA_TEXT).split("train"))
     assert len(records) == 9556 and all(is_balanced(record.caption) for record in records)
+    facts = written_records(WRITTEN / "facts.jsonl", cc.read_corpus(WIKIPEDIA_TEXT).split("train"))
+    assert len(facts) == 2367 and all(is_balanced(fact.caption) and not fact.subject for fact in facts)
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_its_stages_stay_finished_and_its_notebooks_run(workspace, monkeypatch, 
         return {file: file.stat().st_mtime_ns for file in folder.glob("*/*/inputs.sha256")}
 
     monkeypatch.chdir(workspace)
+    monkeypatch.delenv("CTRLCIC_SUPPORT_MODEL")  # As a user of the release has it.
     folder = workspace / "runs/tiny"
     before = stored()
     assert main(["compare", "runs/tiny", "runs/tiny", "--systems", "r_ctrl", "copy"]) == 0

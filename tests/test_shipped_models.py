@@ -6,12 +6,15 @@ from functools import cache
 
 import huggingface_hub
 import pytest
+import torch
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.highlights.clauses import focused, without_lead_ins
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
+from ctrlcic_lib.models.spec import SHIPPED, WEIGHTS, ModelSpec
+from ctrlcic_lib.models.support import DEFAULT_SUPPORT_MODEL, MIN_SUPPORT, support_of
+from ctrlcic_lib.models.support.model import ADAPTER, SupportNetwork
 from ctrlcic_lib.models.vlm.subject import opening_phrase
 
 
@@ -48,13 +51,23 @@ def followed(captioner, example):
 
 @pytest.fixture(scope="module")
 def ready():
-    return load("ready")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("CTRLCIC_SUPPORT_MODEL")
+        captioner = load("ready")
+        assert captioner.writer.checker
+    return captioner
+
+
+@pytest.fixture
+def real_support(monkeypatch):
+    skip_without_hub()
+    monkeypatch.delenv("CTRLCIC_SUPPORT_MODEL")
 
 
 def test_the_weights_are_small_and_each_has_a_card():
     assert sum(file.stat().st_size for file in SHIPPED.glob("*/*")) < 40e6
     folders = list(SHIPPED.glob("*/"))
-    assert len(folders) == 6
+    assert len(folders) == 7
     for folder in folders:
         spec, card = ModelSpec.load(folder), (folder / "README.md").read_text(encoding="utf-8")
         assert spec.backbone in card and spec.training["revision"] in card
@@ -69,6 +82,52 @@ def test_the_ready_model_writes_one_short_sentence_for_each_highlight(ready, ast
         assert (
             len(phrase.split()) + 2 < len(caption.split()) <= 18 and set(re.findall(r"\d+", caption)) <= years
         )
+
+
+def test_a_fact_about_someone_else_stays_theirs(ready):
+    text = "William Garrow was a barrister. His father, David Garrow, graduated from Aberdeen University in 1736."
+    scene = ready.prepare(cc.Example(section_text=text, page_title="William Garrow"))
+    shown, fact = scene.caption(["Aberdeen University"], subject="A portrait").split(". ", 1)
+    assert shown == "A portrait" and re.search(
+        "(father|David Garrow),? graduated from Aberdeen University", fact
+    )
+
+
+def test_supported_tells_a_true_caption_from_a_false_one_in_each_form(real_support):
+    text = "Elm Lake is a reservoir in Kent. Its keeper, Ann Lee, was born in Dover. The Water Board built it in 1902."
+    example = cc.Example(section_text=text, page_title="Elm Lake")
+    true = [
+        "Elm Lake",
+        "Elm Lake was built by the Water Board.",
+        "Elm Lake, whose keeper was born in Dover",
+        "A map. Elm Lake is a reservoir in Kent.",
+    ]
+    false = [
+        "Elm Lake, a reservoir in Dover",
+        "Ann Lee built Elm Lake in 1902.",
+        "A map. Ann Lee was born in 1902.",
+        "Elm Lake, destroyed by the Water Board",
+    ]
+    scores = support_of([(caption, example, []) for caption in true + false], "cpu")
+    assert [score >= MIN_SUPPORT for score in scores] == [True] * len(true) + [False] * len(false)
+
+
+def test_keeping_the_projected_positions_changes_no_probability(real_support, astronaut):
+    claims = [
+        ("Collins flew to Mir.", astronaut, []),
+        ("Mir, which flew to Collins in a helmet", astronaut, []),
+    ]
+    plain = SupportNetwork(DEFAULT_SUPPORT_MODEL, 8).for_inference(ADAPTER / WEIGHTS, torch.device("cpu"))
+    expected = plain.probabilities(**plain.read(claims)).tolist()
+    assert [support_of([claim], "cpu")[0] for claim in claims] == pytest.approx(expected, abs=1e-4)
+
+
+def test_supported_catches_a_liar_that_the_other_metrics_pass(real_support):
+    def liar(example, phrases):
+        return f"{example.page_title}, destroyed by {phrases[0]}"
+
+    scores = cc.evaluate([liar], cc.read_corpus("sample")[:3], highlights=1).table.loc["liar"]
+    assert (scores["recall"], scores["invented"]) == (100, 0) and scores["supported"] < 15
 
 
 def test_the_ready_model_ranks_its_subjects(ready, astronaut):
@@ -113,6 +172,7 @@ def test_the_ready_model_looks_once_to_caption_and_complete(ready, astronaut, mo
     opening = network.opening
     monkeypatch.setattr(network, "opening", lambda image: looks.append(image) or opening(image))
     scene = ready.prepare(astronaut)
+    assert ready.describe(scene) and len(looks) == 1
     assert scene.complete(scene.caption()[:10])[0].startswith("Eileen Collins") and len(looks) == 1
 
 

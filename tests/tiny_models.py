@@ -52,6 +52,16 @@ def long_t5(folder):
     return t5(folder, hf.LongT5Config, hf.LongT5ForConditionalGeneration, **options)
 
 
+def entailment(folder):
+    tokenizer = _byte_tokenizer()
+    torch.manual_seed(0)
+    labels = dict(enumerate(["contradiction", "neutral", "ENTAILMENT"]))
+    config = hf.BertConfig(vocab_size=len(tokenizer), id2label=labels, initializer_range=0.5, **VISION)
+    hf.BertForSequenceClassification(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
 def dinov2(folder):
     torch.manual_seed(0)
     hf.Dinov2Model(hf.Dinov2Config(**VISION, image_size=28, patch_size=14)).save_pretrained(folder)

@@ -221,7 +221,9 @@ class Picker {
         ? outcome.parts.map((part, index) => (index % 2 ? h("b", {}, part) : part))
         : progress({ empty: "The model wrote nothing.", ...outcome, ...(outcome.draft && { busy: `${outcome.draft}…` }) }, () => this.link.send("retry"));
       const author = columns.length > 1 && h("span.cc-author", {}, column.name);
-      return h("div.cc-caption", { "aria-busy": "busy" in outcome }, author, written);
+      const { support } = outcome;
+      const badge = support && h(`span.cc-support.${support.isDoubtful ? "cc-doubt" : "cc-hint"}`, { title: support.title }, support.text);
+      return h("div.cc-caption", { "aria-busy": "busy" in outcome }, author, written, badge);
     });
   }
 }

@@ -19,11 +19,12 @@ from ctrlcic_widgets.picker_inputs import (
 )
 from ctrlcic_widgets.places import Place, Places, Work
 
-from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.errors import InputError, NotComputed
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import Span, one_line
 from ctrlcic_lib.decoding.vocabulary import UNKNOWN
 from ctrlcic_lib.models.base import DOUBTFUL, Captioner, Highlights, Scene
+from ctrlcic_lib.models.support import MIN_SUPPORT, support_model_name, support_of
 
 _SETTINGS = ("index", "models", "require", "strength", "show_relevance")
 _WORK = ("groups", "active_group", "subject")
@@ -240,6 +241,27 @@ class HighlightPicker(LiveWidget):
 
         return Call(self._page, captioner, (chosen, require, strength, subject), caption)
 
+    def _support_call(self, name: str, spans: list[Span]) -> Call | None:
+        """None until there is a caption to check, and where checking is turned off."""
+        caption = self._results.get(self._caption_call(name, spans).job)
+        if not caption or support_model_name() is None:
+            return None
+
+        def check(scene: Scene) -> dict[str, Any] | None:
+            try:
+                [probability] = support_of([(caption, scene.example, spans)])
+            except NotComputed as error:
+                return {"text": "Support not computed", "title": str(error), "isDoubtful": False}
+            if probability is None:
+                return None
+            return {
+                "text": f"Supported {probability:.0%}",
+                "title": "How likely it is that the text supports what the caption says of its subject",
+                "isDoubtful": probability < MIN_SUPPORT,
+            }
+
+        return Call(self._page, self._captioners[name], ("support", caption, tuple(spans)), check)
+
     def _subjects_call(self) -> Call | None:
         shown = (self._captioners[name] for name in self._writers())
         guesser = next((captioner for captioner in shown if captioner.takes_subject), None)
@@ -268,7 +290,8 @@ class HighlightPicker(LiveWidget):
         groups = [*filter(None, [self.highlights, *self.groups]), []]
         captions = [self._caption_call(name, spans) for spans in groups for name in self._writers()]
         relevance = self._relevance_call() if self.show_relevance else None
-        return [*filter(None, [relevance, self._subjects_call()]), *captions]
+        checks = [self._support_call(name, spans) for spans in groups for name in self._writers()]
+        return list(filter(None, [relevance, self._subjects_call(), *captions, *checks]))
 
     def _hear(self, job: Job, caption: str | None) -> None:
         super()._hear(job, caption)
@@ -328,11 +351,17 @@ class HighlightPicker(LiveWidget):
         captions: dict[str, Any] = {}
         for spans in [list[Span](), *self.groups]:
             call = self._caption_call(name, spans)
-            captions[static.group_key(spans)] = (
-                {"parts": static.mark_phrases(self._results[call.job], self.example.phrases(spans))}
-                if call.job in self._results
-                else {**self._progress(call), "draft": self._drafts.get(call.job, "")}
-            )
+            if call.job in self._results:
+                outcome = {"parts": static.mark_phrases(self._results[call.job], self.example.phrases(spans))}
+                check = self._support_call(name, spans)
+                captions[static.group_key(spans)] = outcome | {
+                    "support": check and self._results.get(check.job)
+                }
+            else:
+                captions[static.group_key(spans)] = {
+                    **self._progress(call),
+                    "draft": self._drafts.get(call.job, ""),
+                }
         return {"name": name, "note": note_on(self._captioners[name], self.subject), "captions": captions}
 
     def _describe_heat(self) -> dict[str, Any]:

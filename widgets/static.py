@@ -177,7 +177,11 @@ def _caption(column: Description, key: str, is_named: bool) -> str:
     if "parts" not in outcome:
         return _div("cc-caption", name + _progress(outcome))
     parts = (f"<b>{escape(part)}</b>" if n % 2 else escape(part) for n, part in enumerate(outcome["parts"]))
-    return _div("cc-caption", name + ("".join(parts) or _div("cc-hint", "The model wrote nothing.")))
+    written = "".join(parts) or _div("cc-hint", "The model wrote nothing.")
+    if support := outcome["support"]:
+        look = "cc-doubt" if support["isDoubtful"] else "cc-hint"
+        written += f'<span class="cc-support {look}" title="{escape(support["title"])}">{escape(support["text"])}</span>'
+    return _div("cc-caption", name + written)
 
 
 def _option(rank: int, sentence: str, left: str, right: str) -> str:

@@ -3,9 +3,18 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from ctrlcic_lib.core.addresses import without_secrets
+
 
 class InputError(ValueError):
     """A value cannot be used. The message names the value and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))  # The value may be an address with a password.
+
+
+class NotComputed(InputError):
+    """A metric's model cannot be had. The other metrics go on."""
 
 
 class UnusedImageWarning(UserWarning):

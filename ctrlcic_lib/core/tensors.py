@@ -26,7 +26,9 @@ def pad(
     return values, torch.tensor([fill([1] * len(row), 0) for row in rows], device=device)
 
 
-def seating(group_of: Sequence[int], groups: int, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+def rows_by_group(
+    group_of: Sequence[int], groups: int, device: torch.device
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The rows of each group as [group, seat], and where each row sits in that grid when it is flat.
 
     Row 0 fills the empty seats.

@@ -37,6 +37,7 @@ STOP_WORDS = frozenset(
     )
 )
 
+_POINTS_BACK = regex.compile(r"(?i)\b(?:he|she|it|they|his|her|its|their|this|these|there|such|both)\b")
 _ABBREVIATION = (
     r"\b(?:\p{Lu}|Mrs?|Ms|Dr|St|Mt|Jr|Sr|No|Co|Inc|Ltd|Gen|Col|Lt|Capt|Rev|Prof|vs?|c|ca|e\.g|i\.e)"
 )
@@ -84,6 +85,11 @@ def sentences_with(text: str, highlights: Iterable[Span]) -> list[Span]:
     return [
         sentence for sentence in sentence_spans(text, highlights) if any(map(sentence.overlaps, highlights))
     ]
+
+
+def points_back(sentence: str) -> bool:
+    """Whether its opening has a word, such as "it", whose meaning lies in the sentence before."""
+    return bool(_POINTS_BACK.search(" ".join(sentence.split()[:8])))
 
 
 def one_line(text: str) -> str:

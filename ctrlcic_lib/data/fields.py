@@ -24,7 +24,7 @@ _TEXT = {
 }
 _NOT_TEXT_COLUMN = regex.compile(
     r"(^|_)(licen[cs]e|credit|source|url|author|date|id|path|image_name)(_|$)"
-    r"|^subject$"  # `ctrlcic caption` reads it.
+    r"|^subject$|^img_alt$"  # `ctrlcic caption` and the ready model read them.
 )
 
 

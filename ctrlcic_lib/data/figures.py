@@ -76,6 +76,7 @@ def figures_of(page: str) -> Iterator[tuple[int, dict[str, Any]]]:
                     "section_text": text,
                     "captions": [caption] if caption else [],
                     "other_captions": other_captions(caption, captions),
+                    **({"img_alt": alt} if (alt := one_line(image.get("alt", ""))) else {}),
                 },
             )
 

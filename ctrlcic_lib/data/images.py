@@ -16,8 +16,8 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".hif", ".jpe", ".pgm", ".pbm"),
 )
 # Pillow knows more formats, but opens some of them by running other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
-_DAMAGE = (
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIF")
+DAMAGE = (
     *(OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError),
     *(struct.error, Image.DecompressionBombError),
 )
@@ -43,14 +43,14 @@ def load_image(source: str | Path | bytes | Image.Image) -> Image.Image:
     try:
         if isinstance(source, Image.Image):
             return _upright_rgb(source)
-        with Image.open(file := _checked_file(source), formats=_FORMATS) as image:
+        with Image.open(file := _checked_file(source), formats=FORMATS) as image:
             return _upright_rgb(image, file)
     except Image.UnidentifiedImageError as error:
         raise InputError(
-            f"Cannot read {name}: it is damaged or is none of {', '.join(_FORMATS)}. "
+            f"Cannot read {name}: it is damaged or is none of {', '.join(FORMATS)}. "
             "Convert SVG and other formats to PNG or JPEG."
         ) from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InputError(f"Cannot read {name}: {error}") from error
 
 
@@ -93,7 +93,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
     # ImageOps.exif_transpose also rewrites the EXIF block, which fails where the block is damaged.
     try:
         return _TURN_FOR_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except _DAMAGE:
+    except DAMAGE:
         return None
 
 

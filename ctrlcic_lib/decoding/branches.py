@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctrlcic_lib.core.tensors import seating
+from ctrlcic_lib.core.tensors import rows_by_group
 from ctrlcic_lib.decoding.cache import fork_cache, with_cache
 from ctrlcic_lib.decoding.prefix import Prefix
 
@@ -43,7 +43,7 @@ class Branches:
 
     def read(self, language: Any, tokens: Tensor, mask: Tensor) -> Tensor:
         """Add [row, position] tokens, in place. Returns their final hidden states."""
-        members, seats = seating(self.trunk_of, max(self.trunk_of) + 1, tokens.device)
+        members, seats = rows_by_group(self.trunk_of, max(self.trunk_of) + 1, tokens.device)
         new = tokens.shape[1]
         width = members.shape[1]
         own_seat = torch.nn.functional.one_hot(seats % width, width).bool()

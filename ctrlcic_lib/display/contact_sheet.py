@@ -22,9 +22,10 @@ class Card:
 
     @property
     def certainty(self) -> float:
-        """That of its least certain guess at the subject, or 1 where nothing was guessed."""
-        guesses = (row["probability"] for row in self.rows)
-        return min((guess for guess in guesses if isinstance(guess, float)), default=1.0)
+        """That of its least certain guess at the subject or least supported caption, or 1 where there is neither."""
+        guesses = [row["probability"] for row in self.rows if isinstance(row["probability"], float)]
+        supports = [row["supported"] / 100 for row in self.rows if isinstance(row["supported"], int)]
+        return min([*guesses, *supports], default=1.0)
 
     @property
     def doubtful(self) -> bool:

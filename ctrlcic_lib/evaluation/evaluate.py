@@ -11,10 +11,10 @@ import numpy as np
 
 from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.blank import FAILED, is_blank
-from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.errors import InputError, NotComputed
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.selection import examples_of
-from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS, Captioned, JointMetric
+from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS, Captioned, JointMetric, support_metric, supported
 from ctrlcic_lib.evaluation.predictions import Prediction, own_cases
 from ctrlcic_lib.evaluation.systems import predictions_of
 
@@ -50,12 +50,20 @@ def evaluate(
     if highlights is not None and (type(highlights) is not int or highlights < 0):
         raise InputError(f"highlights is {highlights!r}. Give the number in each set: 0, 1 or 2.")
     chosen, examples = _metrics(metrics, [*KEYS, "picture", FAILED]), with_ids(examples_of(corpus))
-    by_id, frames = {example.id: example for example in examples}, []
+    for column, entry in chosen.items():
+        if entry.value is supported:
+            chosen[column] = entry._replace(value=support_metric(device))
+    by_id, frames, reasons = {example.id: example for example in examples}, [], dict[str, str]()
     for name, found in predictions_of(systems, examples, lambda one: own_cases(one, highlights), device):
         captions = [Captioned(p.caption, by_id[p.id], p.spans) for p in found]
-        columns = {metric: _values(entry, captions) for metric, entry in chosen.items()}
+        columns = dict.fromkeys(chosen, math.nan)
+        for metric in [metric for metric in chosen if metric not in reasons]:
+            try:
+                columns[metric] = _values(chosen[metric], captions)
+            except NotComputed as error:
+                reasons[metric] = str(error)
         frames.append(pd.DataFrame(_keys(name, found, captions) | columns))
-    return Results(pd.concat(frames, ignore_index=True), chosen)
+    return Results(pd.concat(frames, ignore_index=True), chosen, reasons)
 
 
 def with_ids(examples: Sequence[Example]) -> list[Example]:

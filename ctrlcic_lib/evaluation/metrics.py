@@ -10,12 +10,22 @@ from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.registry import register
 from ctrlcic_lib.core.text import Span, sentence_spans
 from ctrlcic_lib.evaluation import control, reference
+from ctrlcic_lib.models.support import support_of
 
 if TYPE_CHECKING:
     from ctrlcic_lib.evaluation.clip import ClipScorer
 
 DEFAULT_CLIP = "ViT-B-32-quickgelu/openai"
-DEFAULT_METRICS = ("recall", "bare", "invented", "cider", "words", "one_sentence", "longest_copy")
+DEFAULT_METRICS = (
+    "recall",
+    "supported",
+    "bare",
+    "invented",
+    "cider",
+    "words",
+    "one_sentence",
+    "longest_copy",
+)
 
 
 @register(label="Recall")
@@ -110,6 +120,13 @@ def clip_metrics(load: Callable[[], "ClipScorer"]) -> dict[str, JointMetric]:
     return {"clip_score": JointMetric(image), "clip_score_sent": JointMetric(sentence)}
 
 
+def support_metric(device: str) -> JointMetric:
+    def values(captions: Sequence[Captioned]) -> list[float | None]:
+        return [None if value is None else 100 * value for value in support_of(captions, device)]
+
+    return JointMetric(values)
+
+
 def _default_clip() -> "ClipScorer":
     from ctrlcic_lib.core.pretrained import pick_device
     from ctrlcic_lib.evaluation.clip import ClipScorer
@@ -117,6 +134,7 @@ def _default_clip() -> "ClipScorer":
     return ClipScorer(DEFAULT_CLIP, pick_device())
 
 
+supported = register(support_metric("auto"), name="supported", label="Supported")
 cider = register(
     JointMetric(partial(_against_references, reference.cider, least=2)), name="cider", label="CIDEr"
 )

@@ -20,7 +20,11 @@ Examples = Mapping[str, Example]
 
 
 def score_system(
-    predictions: Sequence[Prediction], examples: Examples, clip: ClipScorer | str, extra: Sequence[str] = ()
+    predictions: Sequence[Prediction],
+    examples: Examples,
+    clip: ClipScorer | str,
+    extra: Sequence[str] = (),
+    device: str = "auto",
 ) -> tuple[dict[str, dict[str, Score]], pd.DataFrame]:
     """The scores of each table, and the values of each caption. `clip` is a scorer, or why there is none."""
 
@@ -28,7 +32,7 @@ def score_system(
         return [p for p in predictions if (p.setting, p.variant) == (setting, variant)]
 
     def scored(chosen: list[Prediction], metrics: Mapping[str, Any]) -> Any:
-        return evaluate({chosen[0].system: chosen}, list(examples.values()), metrics)
+        return evaluate({chosen[0].system: chosen}, list(examples.values()), metrics, device=device)
 
     metrics: dict[str, Any] = {name: name for name in (*METRICS, *extra)}
     metrics |= {} if isinstance(clip, str) else clip_metrics(lambda: clip)
@@ -37,7 +41,9 @@ def score_system(
     for setting in ("plain", "one", "two"):
         scores[setting] = dict.fromkeys(metrics, estimate([]))
         if chosen := of(setting):
-            results = scored(chosen, metrics)
+            # No table of plain captions shows it, and it is the dearest metric.
+            unused = {"supported"} - set(extra) if setting == "plain" else set()
+            results = scored(chosen, {name: metrics[name] for name in metrics if name not in unused})
             scores[setting] = results._scores(chosen[0].system)
             values.append(
                 results._values.drop(columns="bleu4", errors="ignore").assign(setting=setting)

@@ -1,5 +1,6 @@
 """Scores as data: a table, a row for each caption, paired comparisons and LaTeX."""
 
+import html
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,7 +13,7 @@ from ctrlcic_lib.core.blank import FAILED, is_blank
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.registry import Entry
 from ctrlcic_lib.evaluation.latex import escaped
-from ctrlcic_lib.evaluation.statistics import Score, Statistic, estimate, paired
+from ctrlcic_lib.evaluation.statistics import Score, Statistic, estimate, not_computed, paired
 
 KEYS = ["system", "id", "highlights", "caption"]
 _FAILURES = f"{FAILED} counts the blank captions, which are left out of the scores."
@@ -25,17 +26,19 @@ class Results:
     Blank captions have no scores. Where there are any, each table counts them in a last column, `failed`.
     """
 
-    def __init__(self, values: pd.DataFrame, metrics: Mapping[str, Entry]) -> None:
-        """`values` has the columns `KEYS`, `picture`, and one for each metric."""
-        self._values, self._metrics = values, metrics
+    def __init__(
+        self, values: pd.DataFrame, metrics: Mapping[str, Entry], reasons: Mapping[str, str] | None = None
+    ) -> None:
+        """`values` has the columns `KEYS`, `picture`, and one for each metric. `reasons` says why any is not computed."""
+        self._values, self._metrics, self._reasons = values, metrics, dict(reasons or {})
         self._systems = list(dict.fromkeys(values["system"]))
         self._failures = {system: int(_blanks(self._of(system)).sum()) for system in self._systems}
 
     def __repr__(self) -> str:
-        return self.table.round(1).to_string() + (f"\n{_FAILURES}" if FAILED in self.table else "")
+        return "\n".join([self._printed().to_string(), *self._notes()])
 
     def _repr_html_(self) -> str:
-        return self.table.round(1).to_html() + (f"<p>{_FAILURES}</p>" if FAILED in self.table else "")
+        return self._printed().to_html() + "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -98,16 +101,24 @@ class Results:
         rules = [{"selector": f"{rule}rule", "props": ":hline;"} for rule in ("top", "mid", "bottom")]
         return style.format(precision=digits, na_rep="--").set_table_styles(rules).to_latex()
 
+    def _printed(self) -> pd.DataFrame:
+        return self.table.round(1).assign(**dict.fromkeys(self._reasons, "not computed"))
+
+    def _notes(self) -> list[str]:
+        notes = [f"Not computed ({name}): {reason}" for name, reason in self._reasons.items()]
+        return [*notes, _FAILURES] if FAILED in self.table else notes
+
     def _with_failures(self, frame: pd.DataFrame) -> pd.DataFrame:
         if any(self._failures.values()):
             frame[FAILED] = [self._failures[system] for system in frame.index.get_level_values("system")]
         return frame
 
     def _scores(self, system: str) -> dict[str, Score]:
-        return {
+        scores = {
             name: estimate(self._sums(self._of(system), name), self._statistic(name))
             for name in self._metrics
         }
+        return scores | {name: not_computed(reason) for name, reason in self._reasons.items()}
 
     def _of(self, system: str) -> pd.DataFrame:
         if system not in self._systems:

@@ -18,6 +18,7 @@ from ctrlcic_lib.models.trivial import TRIVIAL
 _SHAPE = {"words": "Words", "one_sentence": "One sentence %", "longest_copy": "Longest copy"}
 _MAIN = {
     "recall": "Recall",
+    "supported": "Supported",
     "cider": "CIDEr",
     "clip_score": "CLIPScore",
     "bare": "Bare %",
@@ -45,8 +46,8 @@ _SWAP = {
 }
 # Title, columns, and the entries of metrics["variants"] that explain them.
 TABLES = {
-    "one": ("Table 1. One highlight", _CONTROL, ("highlights", "diversity", "clip")),
-    "two": ("Table 2. Two highlights", _CONTROL, ("highlights", "diversity", "clip")),
+    "one": ("Table 1. One highlight", _CONTROL, ("highlights", "supported", "diversity", "clip")),
+    "two": ("Table 2. Two highlights", _CONTROL, ("highlights", "supported", "diversity", "clip")),
     "cost": ("Table 4. Cost of one caption", _COST, ("cost",)),
     "plain_paper": ("Table 6. No highlight, the paper's metric variants", _REFERENCE, ("paper", "meteor")),
     "plain_coco": ("Table 6 again, with COCO's variants", _REFERENCE, ("coco", "meteor")),
@@ -54,7 +55,7 @@ TABLES = {
 }
 # A column that is in neither, such as a length or a user's own metric, has no best value.
 _HIGHER_IS_BETTER = regex.compile(
-    r"recall|cider|clip_score(_sent)?|div\d(_paper)?|bleu\d|rouge_l|meteor|exact|keys|characters|CR|HR|IC|OQ"
+    r"recall|supported|cider|clip_score(_sent)?|div\d(_paper)?|bleu\d|rouge_l|meteor|exact|keys|characters|CR|HR|IC|OQ"
 )
 _LOWER_IS_BETTER = regex.compile(r"bare|invented|seconds|oov|rank\d")
 _FAILURES = (

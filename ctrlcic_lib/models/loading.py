@@ -7,11 +7,13 @@ from typing import Any
 from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
+from ctrlcic_lib.core.storage import digest
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.catalogue import Ablation
 from ctrlcic_lib.models.ctrl_cic.controller import Controller
 from ctrlcic_lib.models.method import Method
-from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, ModelSpec
+from ctrlcic_lib.models.spec import PREDICTOR_WEIGHTS, SHIPPED, ModelSpec, weights_digest
+from ctrlcic_lib.models.support import support_model_name
 from ctrlcic_lib.models.trivial import FunctionCaptioner
 
 DEFAULT_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -83,6 +85,18 @@ def model_folder(model: str | Path) -> Path:
             "`ctrlcic run` writes model folders to runs/<name>/models/."
         )
     return folder
+
+
+def model_digest(folder: Path) -> str:
+    """What the captions of a model folder depend on. Those of a writer of facts depend on their check too."""
+    parts: list[Any] = [weights_digest(folder), (folder / "model.json").read_bytes()]
+    if ModelSpec.load(folder).writes_facts:
+        parts += [
+            support_model_name(),
+            weights_digest(SHIPPED / "support"),
+            (READY / "subject.json").read_bytes(),
+        ]
+    return digest(parts)
 
 
 def _load_remote(model: str, api_url: str | None, described: bool, settings: dict[str, Any]) -> Captioner:

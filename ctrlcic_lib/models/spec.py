@@ -18,7 +18,7 @@ def weights_digest(folder: Path) -> str:
     return digest(file.read_bytes() for file in sorted(folder.glob("*.safetensors")))
 
 
-def released_key(name: str, use: str) -> str | None:
+def released_key(name: str, use: str) -> Any:
     """How an earlier release's cache keys knew a shipped model. Newer weights outdate nothing that a user stored."""
     return json.loads((SHIPPED / "released_keys.json").read_bytes()).get(name, {}).get(use)
 
@@ -39,6 +39,7 @@ class ModelSpec:
     predictor: dict[str, Any] | None = None  # Where R-Ctrl's predictor differs in the four fields above.
     whole_titles: bool = False
     strength: float | None = None
+    writes_facts: bool = False  # Whether the ready model's writer learnt facts, and not whole captions.
     width: int = 0  # From here on, iCap's LSTMs.
     max_tokens: int = 0  # The paper's N.
     tokens_per_word: float = 0.0

@@ -37,7 +37,9 @@ class Graph:
         """`refined` multiplies the activations' rounding error too. A decoding step waits for its weights, so that
         costs it little, and keeps the last-digit differences between batches from growing into whole levels.
         """
-        self._file, self._refined, self._numbers = file, refined, count()
+        self._file = file
+        self._refined = refined
+        self._numbers = count()
         self._nodes, self._constants, self._inputs = list[Any](), list[Any](), list[Any]()
 
     def __getattr__(self, operator: str) -> Callable[..., Any]:
@@ -61,21 +63,24 @@ class Graph:
         weight = torch.cat(list(map(_adapted_weight, layers))).detach().float()
         scales = weight.abs().amax(dim=1).clamp(min=1e-20) / WEIGHT_LEVELS
         weights = self._on_disk((weight / scales[:, None]).round().to(torch.int8).T)
-        largest, zero = self.ReduceMax(self.Abs(states), [-1]), torch.tensor(LEVELS + 1, dtype=torch.uint8)
+        largest = self.ReduceMax(self.Abs(states), [-1])
+        zero = torch.tensor(LEVELS + 1, dtype=torch.uint8)
         scaled = self.Div(states, largest)
         rounded = self.QuantizeLinear(scaled, 1 / LEVELS, zero)
         if self._refined:
             error = self.Sub(scaled, self.DequantizeLinear(rounded, 1 / LEVELS, zero))
             rounded = self.Concat(rounded, self.QuantizeLinear(error, 0.5 / LEVELS**2, zero), axis=0)
-        found = self.MatMulIntegerToFloat(rounded, weights, 1 / LEVELS, scales, zero, domain="com.microsoft")
+        product = self.MatMulIntegerToFloat(
+            rounded, weights, 1 / LEVELS, scales, zero, domain="com.microsoft"
+        )
         if self._refined:
-            coarse, fine = self.Split(found, axis=0, num_outputs=2, outputs=2)
-            found = self.Add(coarse, self.Mul(fine, 0.5 / LEVELS))
-        found = self.Mul(found, largest)
+            coarse, fine = self.Split(product, axis=0, num_outputs=2, outputs=2)
+            product = self.Add(coarse, self.Mul(fine, 0.5 / LEVELS))
+        product = self.Mul(product, largest)
         if layers[0].bias is not None:
-            found = self.Add(found, torch.cat([layer.bias for layer in layers]))
+            product = self.Add(product, torch.cat([layer.bias for layer in layers]))
         widths = [len(layer.weight) for layer in layers]
-        return self.Split(found, widths, axis=-1, outputs=len(layers)) if layers[1:] else found
+        return self.Split(product, widths, axis=-1, outputs=len(layers)) if layers[1:] else product
 
     def norm(self, states: str, layer: Any) -> str:
         if isinstance(layer, nn.LayerNorm):
@@ -111,7 +116,8 @@ class Graph:
             data_type=TensorProto.INT8,
             data_location=TensorProto.EXTERNAL,
         )
-        with (path := self._file.with_suffix(".weights")).open("ab") as file:
+        path = self._file.with_suffix(".weights")
+        with path.open("ab") as file:
             place = {"location": path.name, "offset": file.tell(), "length": weights.numel()}
             weights.contiguous().numpy().tofile(file)
         for key, value in place.items():

@@ -40,8 +40,10 @@ class LlamaLayers(nn.Module):
     def __init__(self, published: Path, adapted: Path, config: Any) -> None:
         super().__init__()
         sessions = {file: Session(file) for file in {published, adapted}}
-        self._sessions, self._disable_adapters = (sessions[adapted], sessions[published]), False
-        self._count, self._empty = config.num_hidden_layers, (config.num_key_value_heads, 0, config.head_dim)
+        self._sessions = (sessions[adapted], sessions[published])
+        self._disable_adapters = False
+        self._count = config.num_hidden_layers
+        self._empty = (config.num_key_value_heads, 0, config.head_dim)
 
     def forward(
         self,
@@ -55,9 +57,11 @@ class LlamaLayers(nn.Module):
         past = [np.zeros((len(states), *self._empty), np.float32)] * 2 * self._count
         if not is_empty:
             past = [part for layer in cache.layers for part in (layer.keys, layer.values)]
-        turns = (one[..., : one.shape[-1] // 2].expand(len(states), -1, -1) for one in position_embeddings)
-        found = self._sessions[self._disable_adapters](states, attention_mask, *turns, *past)
-        states, *present = map(torch.from_numpy, found)
+        turns = (
+            table[..., : table.shape[-1] // 2].expand(len(states), -1, -1) for table in position_embeddings
+        )
+        outputs = self._sessions[self._disable_adapters](states, attention_mask, *turns, *past)
+        states, *present = map(torch.from_numpy, outputs)
         for index, (keys, values) in enumerate(zip(present[::2], present[1::2], strict=True)):
             if is_empty:
                 cache.update(keys, values, index)
@@ -90,7 +94,9 @@ def _converted(backbone: str, weights: list[Path], write: Callable[[Path, Any], 
 
 
 def _write_llama(file: Path, language: Any) -> None:
-    graph, config, presents = Graph(file), language.config, list[str]()
+    graph = Graph(file)
+    config = language.config
+    presents: list[str] = []
     states, mask, cosines, sines = map(graph.input, ("states", "mask", "cosines", "sines"))
     heads = {"q_num_heads": config.num_attention_heads, "kv_num_heads": config.num_key_value_heads}
     for index, layer in enumerate(
@@ -116,10 +122,12 @@ def _write_llama(file: Path, language: Any) -> None:
 
 
 def _write_siglip(file: Path, tower: Any) -> None:
-    graph, config = Graph(file, refined=False), tower.config
+    graph = Graph(file, refined=False)
+    config = tower.config
     states = graph.input("states")
     for layer in bar(tower.encoder.layers, "Converting the vision tower to 8 bits", leave=False):
-        attention, normed = layer.self_attn, graph.norm(states, layer.layer_norm1)
+        attention = layer.self_attn
+        normed = graph.norm(states, layer.layer_norm1)
         projected = graph.linear(normed, attention.q_proj, attention.k_proj, attention.v_proj)
         mixed = graph.MultiHeadAttention(
             *projected, num_heads=config.num_attention_heads, domain="com.microsoft"

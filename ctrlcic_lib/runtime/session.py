@@ -31,7 +31,8 @@ def converted(backbone: str, weights: Sequence[Path], part: str, write: Callable
         if not folder.exists():
             _make_room(folder.parent)
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-                (draft := Path(scratch, "draft")).mkdir()
+                draft = Path(scratch, "draft")
+                draft.mkdir()
                 write(draft)
                 draft.rename(folder)
         os.utime(folder)
@@ -80,7 +81,8 @@ class Session:
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.enable_mem_pattern = torch.get_num_threads(), False
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.enable_mem_pattern = False
         options.log_severity_level = 4  # Errors are raised too.
         # Sessions and PyTorch take turns on the same cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -90,8 +92,8 @@ class Session:
             raise InputError(
                 f"Cannot load {file}: {error} Delete its folder, and it is made again."
             ) from error
-        self._names = [one.name for one in self._session.get_inputs()]
+        self._names = [declared.name for declared in self._session.get_inputs()]
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:
-        arrays = (one.detach().numpy() if isinstance(one, torch.Tensor) else one for one in inputs)
+        arrays = (value.detach().numpy() if isinstance(value, torch.Tensor) else value for value in inputs)
         return self._session.run(None, dict(zip(self._names, arrays, strict=True)))

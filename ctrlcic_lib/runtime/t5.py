@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ctrlcic_lib.core.bars import bar
-from ctrlcic_lib.core.tensors import pad, seating
+from ctrlcic_lib.core.tensors import pad, rows_by_group
 from ctrlcic_lib.decoding.t5_engine import Step, T5Engine
 from ctrlcic_lib.runtime.graph import ACTIVATIONS, Graph
 from ctrlcic_lib.runtime.session import Session, converted
@@ -32,7 +32,8 @@ def is_supported(config: Any) -> bool:
 
 class RuntimeEncoder:
     def __init__(self, folder: Path) -> None:
-        self.tables, self._encoder = load_file(folder / TABLES), Session(folder / "encoder.onnx")
+        self.tables = load_file(folder / TABLES)
+        self._encoder = Session(folder / "encoder.onnx")
 
     @classmethod
     def of(cls, backbone: str, weights: Path, encoder: Any) -> "RuntimeEncoder":
@@ -55,7 +56,8 @@ class RuntimeT5(RuntimeEncoder, T5Engine):
         folder = converted(backbone, [weights], "t5", lambda folder: _write(folder, load))
         super().__init__(folder)
         self._project, self._step = Session(folder / "source.onnx"), Session(folder / "step.onnx")
-        self.device, self.parameter_count = torch.device("cpu"), int(self.tables["parameters"])
+        self.device = torch.device("cpu")
+        self.parameter_count = int(self.tables["parameters"])
 
     def source(self, states: Tensor) -> Arrays:
         return self._project(states[None])
@@ -72,10 +74,12 @@ class RuntimeT5(RuntimeEncoder, T5Engine):
         return list(stacked), padding
 
     def step(self, sources: tuple[Arrays, Tensor], past: Arrays | None, step: Step) -> tuple[Tensor, Arrays]:
-        (cross, padding), new, length = sources, step.tokens.shape[1], step.mask.shape[1]
+        cross, padding = sources
+        new = step.tokens.shape[1]
+        length = step.mask.shape[1]
         if past is None:
             past = [np.zeros_like(cross[0][:1, :, :0]).repeat(max(step.parents) + 1, axis=0)] * len(cross)
-        members, seats = seating(step.source_of, len(padding), self.device)
+        members, seats = rows_by_group(step.source_of, len(padding), self.device)
         weights = torch.ones(1)
         if step.weights is not None:
             weights = step.weights[members].repeat_interleave(new, dim=1)[:, None]
@@ -88,8 +92,8 @@ class RuntimeT5(RuntimeEncoder, T5Engine):
             np.arange(new - 1 if step.last_only else 0, new),
             *(
                 array
-                for own, other in zip(past, cross, strict=True)
-                for array in (own[:, :, : length - new], other)
+                for past_array, source_array in zip(past, cross, strict=True)
+                for array in (past_array[:, :, : length - new], source_array)
             ),
         )
         return torch.from_numpy(logits), past
@@ -97,7 +101,8 @@ class RuntimeT5(RuntimeEncoder, T5Engine):
 
 def _position_bias(table: Tensor, new: int, length: int) -> Tensor:
     """[1, head, new position, position], from a table by distance."""
-    reach, positions = table.shape[1] // 2, torch.arange(length)
+    reach = table.shape[1] // 2
+    positions = torch.arange(length)
     return table[:, (positions - positions[-new:, None]).clamp(-reach, reach) + reach][None]
 
 
@@ -112,15 +117,8 @@ def _write(folder: Path, load: Callable[[], Any]) -> None:
     gc.collect()  # A checkpoint is one memory map. Only a new one lets go of the half that has been read.
     model = load()
     tables["decoder_bias"] = _bias_table(model.get_decoder())
-    save_file(
-        tables
-        | {
-            "parameters": torch.tensor(
-                sum(one.numel() for name, one in model.named_parameters() if "lora_" not in name)
-            )
-        },
-        folder / TABLES,
-    )
+    count = sum(parameter.numel() for name, parameter in model.named_parameters() if "lora_" not in name)
+    save_file(tables | {"parameters": torch.tensor(count)}, folder / TABLES)
     _write_source(Graph(folder / "source.onnx", refined=False), model)
     _write_step(Graph(folder / "step.onnx"), model)
 
@@ -136,7 +134,8 @@ def _write_encoder(folder: Path, encoder: Any) -> dict[str, Tensor]:
 
 
 def _write_source(graph: Graph, model: Any) -> None:
-    states, outputs = graph.input("states"), list[str]()
+    states = graph.input("states")
+    outputs: list[str] = []
     for block in model.get_decoder().block:
         attention = block.layer[1].EncDecAttention
         outputs += [_heads(graph, part, attention) for part in graph.linear(states, attention.k, attention.v)]
@@ -144,10 +143,16 @@ def _write_source(graph: Graph, model: Any) -> None:
 
 
 def _write_step(graph: Graph, model: Any) -> None:
-    states, parents, bias = graph.input("embeddings"), graph.indices("parents"), graph.input("bias")
+    states = graph.input("embeddings")
+    parents = graph.indices("parents")
+    bias = graph.input("bias")
     members, seats = graph.indices("members"), graph.indices("seats")
-    padding, weights, wanted = graph.input("padding"), graph.input("weights"), graph.indices("wanted")
-    decoder, config, presents = model.get_decoder(), model.config, list[str]()
+    padding = graph.input("padding")
+    weights = graph.input("weights")
+    wanted = graph.indices("wanted")
+    decoder = model.get_decoder()
+    config = model.config
+    presents: list[str] = []
     by_row = graph.Concat([-1], graph.Shape(states, start=1, end=2), [config.num_heads * config.d_kv], axis=0)
     for index, block in enumerate(bar(decoder.block, "Converting the decoder to 8 bits", leave=False)):
         past_keys, keys, past_values, values = (
@@ -155,13 +160,15 @@ def _write_step(graph: Graph, model: Any) -> None:
             for what in ("keys", "values")
             for whose in ("past", "source")
         )
-        own, cross, feed_forward = block.layer
+        self_attention, cross_attention, feed_forward = block.layer
         past = graph.Gather(past_keys, parents), graph.Gather(past_values, parents)
-        states, *present = _attend_to_self(graph, states, own, bias, *past)
+        states, *present = _attend_to_self(graph, states, self_attention, bias, *past)
         presents += present
 
-        attention = cross.EncDecAttention
-        queries = graph.Gather(graph.linear(graph.norm(states, cross.layer_norm), attention.q), members)
+        attention = cross_attention.EncDecAttention
+        queries = graph.Gather(
+            graph.linear(graph.norm(states, cross_attention.layer_norm), attention.q), members
+        )
         scores = graph.MatMul(_heads(graph, queries, attention), graph.Transpose(keys, perm=[0, 1, 3, 2]))
         shares = graph.Mul(graph.Softmax(graph.Add(graph.Mul(scores, weights), padding)), weights)
         mixed = graph.Reshape(graph.Transpose(graph.MatMul(shares, values), perm=[0, 2, 1, 3]), by_row)
@@ -183,15 +190,16 @@ def _attend_to_self(graph: Graph, states: str, layer: Any, bias: str, *past: str
     """The new states and, given earlier keys and values, all of those."""
     attention, heads = layer.SelfAttention, layer.SelfAttention.n_heads
     projected = graph.linear(graph.norm(states, layer.layer_norm), attention.q, attention.k, attention.v)
-    found = graph.Attention(
+    outputs = graph.Attention(
         *projected, bias, *past, q_num_heads=heads, kv_num_heads=heads, scale=1.0, outputs=1 + len(past)
     )
-    mixed, *present = found if past else [found]
+    mixed, *present = outputs if past else [outputs]
     return [graph.Add(states, graph.linear(mixed, attention.o)), *present]
 
 
 def _feed_forward(graph: Graph, states: str, layer: Any, config: Any) -> str:
-    dense, normed = layer.DenseReluDense, graph.norm(states, layer.layer_norm)
+    dense = layer.DenseReluDense
+    normed = graph.norm(states, layer.layer_norm)
     if config.is_gated_act:
         gate, other = graph.linear(normed, dense.wi_0, dense.wi_1)
         inner = graph.Mul(graph.activation(gate, config.dense_act_fn), other)

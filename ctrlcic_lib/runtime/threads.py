@@ -18,7 +18,8 @@ def beside_runtime(method: Method) -> Method:
 
     @wraps(method)
     def wrapped(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        if (threads := torch.get_num_threads()) == 1 or not self.on_runtime:
+        threads = torch.get_num_threads()
+        if threads == 1 or not self.on_runtime:
             return method(self, *arguments, **keywords)
         torch.set_num_threads(1)
         try:

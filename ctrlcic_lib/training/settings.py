@@ -62,7 +62,7 @@ class Checked(BaseModel):
 
 class Common(Checked):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Seeds sampling, training and the choice of highlights."""
+    """Seeds training and its samples."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """`cpu`, `cuda` or `mps`; choose among GPUs with `CUDA_VISIBLE_DEVICES`. A missing device is an error. Only `cpu`
     has been run."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from ctrlcic_lib.core import registry
 from ctrlcic_lib.core.bars import bar
-from ctrlcic_lib.core.errors import InputError
+from ctrlcic_lib.core.errors import InputError, NotComputed
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.outputs import Output, file_digest, finish
 from ctrlcic_lib.core.storage import digest
@@ -25,8 +26,9 @@ from ctrlcic_lib.data.export import relative_image
 from ctrlcic_lib.data.images import image_bytes
 from ctrlcic_lib.display.contact_sheet import Card, contact_sheet, save_thumbnail
 from ctrlcic_lib.models.base import Captioner
-from ctrlcic_lib.models.loading import load_captioner, model_folder
-from ctrlcic_lib.models.spec import weights_digest
+from ctrlcic_lib.models.loading import load_captioner, model_digest, model_folder
+from ctrlcic_lib.models.ready.hints import hints_outside_the_file
+from ctrlcic_lib.models.support import support_model_name, support_of
 from ctrlcic_lib.workspace.caption_table import COLUMNS, CaptionTable, Cells, Row
 
 # A line for each finished example, by the digest of all that its captions depend on.
@@ -70,6 +72,10 @@ def _cells(captioner: Captioner, example: Example, subject: str | None, max_word
     """What the model fills in: a row for each of the example's sets of highlights."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
+        if (
+            captioner.takes_subject
+        ):  # Nothing is scored here, so alt text that stands as the caption may help.
+            example = replace(example, captions=[])
         scene, sets = captioner.prepare(example), example.highlight_sets or [[]]
         captions = scene.captions(sets, subject=subject, max_words=max_words)
     guesses = scene.subjects(k=20) if captioner.takes_subject and not subject else []
@@ -103,7 +109,8 @@ class _Writer:
         self._settings: list[object] = [model, max_words]
         if model == "ready" or model.partition(":")[0] not in registry.names("system"):
             folder = model_folder(model)
-            self._settings = [weights_digest(folder), file_digest(folder / "model.json"), max_words]
+            self._settings = [model_digest(folder), max_words]
+        self._why_unchecked: str | None = None
         self.finished: dict[str, list[Cells]] = {}
         journal.touch()
         for line in journal.read_bytes().splitlines():
@@ -114,15 +121,33 @@ class _Writer:
     def write(self, example: Example, subject: str) -> list[Cells]:
         # The system named "reference" reads the example's captions.
         texts = [example.context, example.captions, example.highlight_sets, subject]
-        key = digest([self._settings, *texts, image_bytes(example.image)])
-        if key in self.finished:
-            return self.finished[key]
-        rows = _cells(self._captioner, example, subject or None, self._max_words)
-        if all(cells["caption"].strip() for cells in rows):  # A blank one is asked for again next time.
+        texts.append(hints_outside_the_file(example))
+        key = digest([self._settings, support_model_name(), *texts, image_bytes(example.image)])
+        rows = self.finished.get(key) or _cells(self._captioner, example, subject or None, self._max_words)
+        rows = self._with_support(rows, example)
+        is_whole = all(
+            cells["caption"].strip() for cells in rows
+        )  # A blank one is asked for again next time.
+        if is_whole and rows != self.finished.get(key):
             self.finished[key] = rows
             with self._journal.open("a", encoding="utf-8") as journal:
                 journal.write("\n" + json.dumps([key, rows]))
         return rows
+
+    def _with_support(self, rows: list[Cells], example: Example) -> list[Cells]:
+        """What could not be computed is tried again by the next command."""
+        if all(isinstance(cells.get("supported"), int) for cells in rows):
+            return rows
+        sets = example.highlight_sets or [[]]
+        claims = [(cells["caption"], example, spans) for cells, spans in zip(rows, sets, strict=True)]
+        values: list[int | str | None] = ["not computed"] * len(rows)
+        if self._why_unchecked is None:
+            try:
+                values = [value and round(100 * value) for value in support_of(claims, self._device)]
+            except NotComputed as error:
+                self._why_unchecked = str(error)
+                print(f"The column supported is not computed. {error}", file=sys.stderr)
+        return [cells | {"supported": value} for cells, value in zip(rows, values, strict=True)]
 
     @cached_property
     def _captioner(self) -> Captioner:

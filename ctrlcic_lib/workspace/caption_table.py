@@ -24,7 +24,7 @@ from ctrlcic_lib.data.options import Options
 from ctrlcic_lib.data.readers.delimited import table_in
 from ctrlcic_lib.data.rows import Skipped
 
-COLUMNS = ("id", "image", "highlights", "subject", "probability", "caption", "warning")
+COLUMNS = ("id", "image", "highlights", "subject", "probability", "caption", "supported", "warning")
 Cells = dict[str, Any]
 
 # What two figures must share to be the same one, closest likeness first. The picture counts in each.

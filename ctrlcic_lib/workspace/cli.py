@@ -34,7 +34,8 @@ for _kind in ("int", "float", "bool", "timestamp"):
 
 def load_params(path: Path, overrides: Sequence[Sequence[str]] = (), out: Path | None = None) -> Params:
     try:
-        values = yaml.load(path.read_bytes(), _TextLoader) or {}
+        with path.open("rb") as file:  # Given bytes, an error would quote part of a line, password and all.
+            values = yaml.load(file, _TextLoader) or {}
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. `ctrlcic init .` copies the profiles here."

@@ -31,9 +31,11 @@ from ctrlcic_lib.evaluation.protocol import score_system
 from ctrlcic_lib.evaluation.systems import filed_predictions
 from ctrlcic_lib.models.base import Captioner
 from ctrlcic_lib.models.catalogue import Ablation
-from ctrlcic_lib.models.loading import load_captioner, model_folder
+from ctrlcic_lib.models.loading import load_captioner, model_digest, model_folder
+from ctrlcic_lib.models.ready.hints import hints_outside_the_file
 from ctrlcic_lib.models.remote.captioner import RemoteCaptioner
-from ctrlcic_lib.models.spec import ModelSpec, released_key, weights_digest
+from ctrlcic_lib.models.spec import ModelSpec, released_key
+from ctrlcic_lib.models.support import support_model_name
 from ctrlcic_lib.models.trivial import TRIVIAL
 from ctrlcic_lib.models.vlm.method import VLM
 from ctrlcic_lib.workspace.comparison import VALUES
@@ -122,8 +124,9 @@ def saved_predictions(run: Run) -> list[Prediction]:
     predictions = []
     for system in systems(run):
         result = _result(run, system)
-        if (key := released_key(system, "predictions")) and (earlier := _result(run, system, key)).is_current:
-            result = earlier
+        for key in released_key(system, "predictions") or []:
+            if (earlier := _result(run, system, key)).is_current:
+                result = earlier
         if system not in TRIVIAL or result.folder.exists():
             predictions += read_predictions(
                 run.require(result, f"predictions of {system}", "04_evaluation") / "captions.jsonl"
@@ -150,7 +153,7 @@ def evaluate(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
     for system in dict.fromkeys(p.system for p in predictions):
         own = [p for p in predictions if p.system == system]
         with computing_in(run.params.frozen_precision, run.params.device):
-            scores[system], frame = score_system(own, examples, clip, run.params.metrics)
+            scores[system], frame = score_system(own, examples, clip, run.params.metrics, run.params.device)
         values.append(frame)
         if system == "reference":  # Against itself it would score full marks.
             scores[system] = {setting: scores[system][setting] for setting in ("one", "two")}
@@ -179,6 +182,8 @@ def evaluate(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
         "highlights": f"{marked} examples have {source}; the offline picker chose for {others}.",
         "diversity": f"Div-n is over up to {run.params.sets_per_example} captions of an image with one highlight, and "
         f"{run.params.pairs_per_example} with two; the paper's is over 5.",
+        "supported": f"Supported is judged by {support_model_name() or 'no model'}, "
+        "which also checks the ready model's facts.",
         "cost": f"{cost.METHOD} Device: {run.device}.",
         "coco": f"{reference.COCO_VARIANT}.",
         "paper": f"As in {reference.PAPER_VARIANT}.",
@@ -250,7 +255,9 @@ def _result(run: Run, system: str, model: Any = None) -> Cached:
         model, code = run.params.vlm_backbone, registry.resolve(name, "system").value
     elif model is None:
         folder = model_folder(_path_of(system) or system)
-        model = digest([weights_digest(folder), (folder / "model.json").read_bytes()])
+        model = model_digest(folder)
+        if ModelSpec.load(folder).writes_facts:
+            model = digest([model, *map(hints_outside_the_file, examples)])
         code = next(
             (
                 entry.value

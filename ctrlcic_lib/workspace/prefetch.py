@@ -10,6 +10,7 @@ from ctrlcic_lib.data.features import ImageEncoder
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
 from ctrlcic_lib.highlights.relevance import RelevanceScorer
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
+from ctrlcic_lib.models.support import load_support_model, support_model_name
 from ctrlcic_lib.models.vlm.network import VisionLanguageNetwork
 from ctrlcic_lib.workspace.config import Params
 from ctrlcic_lib.workspace.paths import locate
@@ -30,8 +31,9 @@ def _mentioned(params: Params) -> Iterator[Needed]:
     for folder in (*SHIPPED.iterdir(), *map(locate, systems)):
         if (folder / "model.json").is_file():
             spec = ModelSpec.load(folder)
-            yield Needed("backbone", spec.backbone)
+            yield Needed("backbone", "" if spec.method == "support" else spec.backbone)
             yield Needed("image encoder", spec.image_encoder or "")
+    yield Needed("entailment model", support_model_name() or "")
     subject = json.loads((SHIPPED / "writer/subject.json").read_bytes())
     for clip in filter(None, (subject["clip"], params.clip_model)):
         yield Needed("image encoder", f"open_clip:{clip}")
@@ -51,6 +53,8 @@ def fetch(model: Needed) -> Any:
 
     if model.role == "image encoder":
         return ImageEncoder(model.name, pick_device("cpu"))
+    if model.role == "entailment model":
+        return load_support_model("cpu")
     if model.role == "scorer":
         return RelevanceScorer(model.name)
     if config_of(model.name).is_encoder_decoder:

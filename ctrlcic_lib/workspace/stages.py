@@ -13,6 +13,7 @@ from ctrlcic_lib.core.errors import InputError, did_you_mean
 from ctrlcic_lib.core.fingerprint import fingerprint, is_ours
 from ctrlcic_lib.core.storage import digest, read_versioned, write_versioned
 from ctrlcic_lib.evaluation.metrics import DEFAULT_METRICS
+from ctrlcic_lib.models.support import DEFAULT_SUPPORT_MODEL, support_model_name
 from ctrlcic_lib.workspace import sources
 from ctrlcic_lib.workspace.failures import open_failures
 from ctrlcic_lib.workspace.notebook import assigned_names
@@ -115,6 +116,9 @@ class Stage:
         # Where the two seeds agree, the key is the one that a run had before there were two.
         if "test_seed" in used and self.run.test_seed != params.seed:
             values["test_seed"] = self.run.test_seed
+        # It decides the scores, as `clip_model` does. Like a parameter, it counts once it is set.
+        if "clip_model" in used and support_model_name() != DEFAULT_SUPPORT_MODEL:
+            values["support_model"] = support_model_name()
         return digest([version("ctrlcic"), self.notebook.read_bytes(), values, *self._contents(values)])
 
     def _contents(self, values: dict[str, Any]) -> list[Any]:
@@ -161,4 +165,7 @@ class Stage:
             for file in folder.glob(pattern)
         }
         results = {file: "" for pattern in _RESULTS for file in folder.glob(pattern)}
-        return {file.relative_to(folder).as_posix(): value for file, value in (stamps | results).items()}
+        # A model that was cut off keeps its stamp.
+        sizes = {file: str(file.stat().st_size) for file in folder.glob("models/*/*.*")}
+        outputs = sizes | stamps | results
+        return {file.relative_to(folder).as_posix(): value for file, value in outputs.items()}

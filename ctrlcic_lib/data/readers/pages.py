@@ -121,6 +121,7 @@ def _plain(pieces: list[Any]) -> str:
 def _render_figure(renderer: Any, tokens: list[Any], index: int, *context: Any) -> str:
     image = tokens[index]
     return (
-        f'<span><img src="{escape(image.attrGet("src"))}" data-line="{image.meta["line"]}">'
+        f'<span><img src="{escape(image.attrGet("src"))}" alt="{escape(_plain(image.children or []))}"'
+        f' data-line="{image.meta["line"]}">'
         f'<span class="caption">{escape(image.meta["caption"])}</span></span>'
     )

@@ -1,8 +1,8 @@
-"""The ready model: a subject, then a caption that opens with it. A vision-language model completes typed text."""
+"""The ready model: what is pictured, then a checked fact. A vision-language model completes typed text."""
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,8 +14,11 @@ from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.text import is_english
 from ctrlcic_lib.data.images import load_image
 from ctrlcic_lib.models.base import Captioner, Request, Scene
-from ctrlcic_lib.models.ready.subject import SubjectModel
-from ctrlcic_lib.models.ready.writer import Writer, bare_caption
+from ctrlcic_lib.models.ready.fact_captions import write_captions
+from ctrlcic_lib.models.ready.facts import FactWriter, Task
+from ctrlcic_lib.models.ready.house_style import HouseStyleWriter
+from ctrlcic_lib.models.ready.subject import Guess, SubjectModel, shares
+from ctrlcic_lib.models.ready.writer import bare_caption, fits
 from ctrlcic_lib.models.spec import SHIPPED, ModelSpec
 from ctrlcic_lib.models.vlm.controller import VisionLanguageController
 from ctrlcic_lib.models.vlm.method import VLM
@@ -25,18 +28,20 @@ from ctrlcic_lib.models.vlm.method import VLM
 class _Memory:
     image: Image | None
     is_english: bool
-    subjects: list[tuple[str, float]] | None = None
+    guesses: list[Guess] | None = None
+    tasks: dict[tuple, Task] = field(default_factory=dict)
     seen: Scene | None = None  # The vision-language model's own scene.
 
 
 class ReadyCaptioner(Captioner):
     sees_images = takes_subject = True
-    note = "A small model: check its words against the picture and the text."
+    note = "A small model, which names the subject only where it is fairly sure."
 
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         super().__init__()
         self.name, self.spec, self.device, self._quantize = spec.method, spec, device, quantize
-        self.writer = Writer(folder, spec, device, quantize)
+        writer_class = FactWriter if spec.writes_facts else HouseStyleWriter
+        self.writer = writer_class(folder, spec, device, quantize)
 
     # Loaded when first needed: a batch that gives its subjects needs neither.
     @cached_property
@@ -71,28 +76,28 @@ class ReadyCaptioner(Captioner):
         return memory
 
     def subjects(self, scene: Scene) -> list[tuple[str, float]]:
-        memory = scene.encoded
-        if memory.subjects is None:
-            memory.subjects = self.subject_model(*self._question(scene))
-        return memory.subjects
+        return shares(self.guesses(scene))
 
-    def evidence(self, scene: Scene) -> list[tuple[str, dict[str, float]]]:
-        """Each candidate subject, with the features that `subject_model.weights` weigh."""
+    def guesses(self, scene: Scene) -> list[Guess]:
+        """Each candidate subject with its evidence, the one of least expected cost first."""
         with self.lock:
-            found = self.subject_model.evidence(*self._question(scene))
-        return [(candidate.subject, features) for candidate, features in found.items()]
+            if scene.encoded.guesses is None:
+                scene.encoded.guesses = self.subject_model(*self._question(scene))
+        return scene.encoded.guesses
 
     def describe(self, scene: Scene) -> str:
         """What the vision-language model sees, with no sight of the article."""
         return self.vision_language.look(self._seen(scene)).description
 
     def write(self, requests: Sequence[Request]) -> list[list[str]]:
-        settled = [replace(request, subject=request.subject or self._guess(request)) for request in requests]
-        writable = [request for request in settled if self._can_write(request)]
-        written = iter(self.writer.write(writable))
-        return [
-            next(written) if self._can_write(one) else [bare_caption(one, one.phrases)] for one in settled
-        ]
+        writable = [request for request in requests if self._can_write(request)]
+        if isinstance(self.writer, FactWriter):
+            subjects = [self._safe_subjects(request) for request in writable]
+            written = iter(write_captions(self.writer, writable, subjects))
+        else:
+            written = iter(self.writer.write([self._with_subject(request) for request in writable]))
+        captions = [next(written) if self._can_write(request) else [] for request in requests]
+        return [texts or [self._bare(request)] for texts, request in zip(captions, requests, strict=True)]
 
     def fill(self, request: Request, left: str, right: str) -> list[str]:
         subject, found = request.subject, list[str]()
@@ -119,16 +124,33 @@ class ReadyCaptioner(Captioner):
         image = scene.encoded.image if scene.encoded.is_english else None
         return scene.example, image, lambda: self.describe(scene)
 
-    def _guess(self, request: Request) -> str:
-        guesses = [subject for subject, _ in self.subjects(request.scene)]
-        fitting = [
-            subject for subject in guesses if len(subject.split()) <= (request.max_words or len(subject))
-        ]
-        return next(iter(fitting + guesses), "")
+    def _safe_subjects(self, request: Request) -> list[str]:
+        """The given subject, or else the guesses that are worth their risk, best first."""
+        if request.subject:
+            return [request.subject]
+        return [guess.subject for guess in self.guesses(request.scene) if guess.is_worth_saying]
+
+    def _with_subject(self, request: Request) -> Request:
+        """For a caption that cannot do without a subject: the best guess that fits, however doubtful."""
+        if request.subject:
+            return request
+        guesses = [guess.subject for guess in self.guesses(request.scene)]
+        fitting = [subject for subject in guesses if fits(subject, request.max_words)]
+        return replace(request, subject=next(iter(fitting + guesses), ""))
 
     def _can_write(self, request: Request) -> bool:
-        example = request.scene.example
-        return bool(request.subject and request.scene.encoded.is_english and example.context.strip())
+        return request.scene.encoded.is_english and bool(request.scene.example.section_text.strip())
+
+    def _bare(self, request: Request) -> str:
+        """Where no sentence can be written, or none fits, the highlights may still stand."""
+        phrases, limit = request.phrases, request.max_words
+        is_doubtful = self._can_write(request) and not self._safe_subjects(request)
+        subject = "" if is_doubtful and phrases else str(self._with_subject(request).subject)
+        if fits(" ".join([subject, *phrases]), limit):
+            return bare_caption(subject, phrases, limit)
+        if request.required:
+            return bare_caption(request.subject or "", request.required, limit)
+        return bare_caption(str(self._with_subject(request).subject), [], limit)
 
     def _seen(self, scene: Scene) -> Scene:
         """One look at the picture serves description and completion. The article is read when one needs it."""

@@ -1,4 +1,4 @@
-"""What the writer learns from: captions that open with their subject, written for it or found in a corpus."""
+"""What the writer learns from: facts, or captions that open with their subject, written for it or found in a corpus."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,23 +19,33 @@ _APPOSITION = regex.compile(r", (?:an?|the|one|who|which|whose|where|\p{Ll}+ed)\
 
 class Record(NamedTuple):
     example: Example
-    subject: str
+    subject: str  # Empty for a fact.
     spans: list[Span]
     caption: str
 
 
 def written_records(path: Path, examples: Iterable[Example]) -> list[Record]:
-    """A table with the columns id, subject, highlights and caption. The ids are those of `examples`."""
+    """A table with the columns id, subject, highlights and caption. The ids are those of `examples`.
+
+    Where no row has a subject, the captions are facts, each of one sentence of the text.
+    """
     by_id, records = {example.id: example for example in examples}, []
-    for row in caption_rows(path):
+    rows = caption_rows(path, list(by_id.values()))
+    has_subjects = any(row.subject for row in rows)
+    for row in rows:
         if row.id not in by_id:
             raise InputError(
                 f"{row.place}: no training example has the id {row.id!r}. {did_you_mean(row.id, by_id)}"
             )
-        if not row.subject or not row.caption.startswith(row.subject):
+        if has_subjects and not (row.subject and row.caption.startswith(row.subject)):
             raise InputError(f"{row.place}: the caption must open with the subject, {row.subject!r}.")
         example = by_id[row.id]
         records.append(Record(example, row.subject, spans := row.spans(example), row.caption))
+        if not has_subjects and len(sentences_with(example.section_text, spans)) != 1:
+            raise InputError(
+                f"{row.place}: a fact needs highlights that lie in one sentence. "
+                "For whole captions, give each row a subject."
+            )
         if absent := [phrase for phrase in example.phrases(spans) if not mentions(row.caption, phrase)]:
             raise InputError(f"{row.place}: the caption lacks its highlight, {absent[0]!r}.")
     return records

@@ -1,8 +1,7 @@
-"""Writing the rest of a caption, once its subject is settled."""
+"""What both kinds of writer share: a T5 model that reads a prompt, and the rules that its text must keep."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +11,26 @@ from torch import Tensor
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.grounding import Grounding
 from ctrlcic_lib.core.pretrained import config_of
-from ctrlcic_lib.core.text import is_balanced, mentions, one_line
-from ctrlcic_lib.decoding.rules import Rule, grounded, restore_unknown
+from ctrlcic_lib.core.text import is_balanced
+from ctrlcic_lib.decoding.decoder import Decoder
+from ctrlcic_lib.decoding.rules import Rule, grounded
 from ctrlcic_lib.decoding.search import Goal, Hypothesis, search
 from ctrlcic_lib.decoding.t5_decoder import T5Decoder
 from ctrlcic_lib.decoding.t5_engine import T5Engine, TorchT5
 from ctrlcic_lib.decoding.vocabulary import Vocabulary
-from ctrlcic_lib.models.base import Request
 from ctrlcic_lib.models.ready.network import WriterNetwork
-from ctrlcic_lib.models.ready.prompt import prompt
 from ctrlcic_lib.models.spec import WEIGHTS, ModelSpec
 from ctrlcic_lib.runtime.t5 import RuntimeT5, is_supported
 from ctrlcic_lib.runtime.threads import beside_runtime
 
-BEAMS = 3
-PLAIN_WORDS = 4  # After the subject. Chosen on validation pictures.
-REQUESTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
-WILLING = math.log(0.15)  # A less likely token is one that a rule has forced.
+PROMPTS_AT_ONCE = 12  # Each holds some megabytes of keys and values.
+MIN_UNFORCED_LOGPROB = math.log(0.15)  # A less likely token is one that a rule has forced.
 
 
 class Writer:
-    """Every request has its subject by now. That is read, never written, so it stays exactly as given."""
-
-    reranks = True  # Whether a beam that holds the highlights goes before a likelier one that does not.
-
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         self.spec, self.device, self.vocabulary = spec, device, Vocabulary.of(spec.backbone)
+        self.markers = frozenset({self.vocabulary.unknown or 0})  # The article restores what it stands for.
 
         def unmerged() -> Any:
             (network := WriterNetwork(spec)).load_weights(folder / WEIGHTS)
@@ -49,147 +42,71 @@ class Writer:
         else:
             self.engine = TorchT5(WriterNetwork(spec).for_inference(folder / WEIGHTS, device).model)
 
-    @beside_runtime
-    def write(self, requests: Sequence[Request]) -> list[list[str]]:
-        batches = (
-            requests[start : start + REQUESTS_AT_ONCE] for start in range(0, len(requests), REQUESTS_AT_ONCE)
-        )
-        return [captions for batch in batches for captions in self._write(batch)]
-
-    def _write(self, requests: Sequence[Request]) -> list[list[str]]:
-        requests = list(map(_with_plain_limit, requests))
-        decoder, unknown = self._decoder(requests), frozenset({self.vocabulary.unknown or 0})
-        goals = [
-            Goal(
-                row,
-                self.spec.caption_tokens,
-                max(request.k, BEAMS),
-                rule=_rule(request),
-                end=decoder.end,
-                markers=unknown,
-                opening=request.subject,
-            )
-            for row, request in enumerate(requests)
-        ]
-        found = self._search(decoder, goals, requests)
-        forcing = [
-            replace(
-                goal,
-                required=tuple(phrase for phrase in request.required if phrase not in str(request.subject)),
-            )
-            for goal, request, captions in zip(goals, requests, found, strict=True)
-            if request.required and sum(_holds_required(caption, request) for caption in captions) < request.k
-        ]
-        for goal, captions in zip(forcing, self._search(decoder, forcing, requests), strict=True):
-            found[goal.row] += captions
-        return [self._best(captions, request) for captions, request in zip(found, requests, strict=True)]
-
     @torch.no_grad()
-    def _decoder(self, requests: Sequence[Request]) -> T5Decoder:
+    @beside_runtime
+    def read(self, prompts: Sequence[str], openings: Sequence[str]) -> T5Decoder:
+        """A decoder with a row for each prompt, which has read that row's opening words."""
         engine, vocabulary, tokenizer = self.engine, self.vocabulary, self.vocabulary.tokenizer
-        prompts = (
-            prompt(one.scene.example, str(one.subject), one.spans, one.max_words, vocabulary)
-            for one in requests
-        )
-        rows = (
-            torch.tensor([*vocabulary.encode(text), tokenizer.eos_token_id], device=self.device)
-            for text in prompts
-        )
-        sources = [engine.source(engine.encode(engine.embed(row))) for row in rows]
+        sources = []
+        for prompt in prompts:
+            tokens = torch.tensor([*vocabulary.encode(prompt), tokenizer.eos_token_id], device=self.device)
+            sources.append(engine.source(engine.encode(engine.embed(tokens))))
         decoder = T5Decoder(engine, vocabulary, sources, None)
-        openings = [
-            [tokenizer.pad_token_id, *vocabulary.encode(str(request.subject))] for request in requests
-        ]
-        decoder.read(list(range(len(requests))), openings)
+        decoder.read(
+            list(range(len(prompts))),
+            [[tokenizer.pad_token_id, *vocabulary.encode(opening)] for opening in openings],
+        )
         return decoder
 
-    def _search(
-        self, decoder: T5Decoder, goals: Sequence[Goal], requests: Sequence[Request]
+    @beside_runtime
+    def search(
+        self, decoder: Decoder, goals: Sequence[Goal], limits: Sequence[int | None]
     ) -> list[list[str]]:
-        """Only captions whose last word and end the model itself chose, and not the word limit."""
+        """For each goal, the texts whose last word and end the model itself chose, and not its word limit."""
         unlikely: dict[tuple[int, tuple[int, ...]], Tensor] = {}
         at_limit = set()
 
-        def watch(one: Hypothesis, logprobs: Tensor) -> None:
-            request = requests[goals[one.goal].row]
-            unlikely[one.goal, one.tokens] = logprobs < WILLING
-            if not _fits(f"{request.subject}{one.text} more", request):
-                at_limit.add((one.goal, one.tokens))
+        def watch(hypothesis: Hypothesis, logprobs: Tensor) -> None:
+            place, opening = (hypothesis.goal, hypothesis.tokens), goals[hypothesis.goal].opening or ""
+            unlikely[place] = logprobs < MIN_UNFORCED_LOGPROB
+            if not fits(f"{opening}{hypothesis.text} more", limits[hypothesis.goal]):
+                at_limit.add(place)
 
-        def is_willing(one: Hypothesis) -> bool:
-            steps = [((one.goal, one.tokens[:place]), token) for place, token in enumerate(one.tokens)]
-            return one.tokens[-1:] == (decoder.end,) and not any(
-                unlikely[before][token]
-                for before, token in steps
-                if before in at_limit or token == decoder.end
-            )
+        def is_unforced(hypothesis: Hypothesis) -> bool:
+            for position, token in enumerate(hypothesis.tokens):
+                place = hypothesis.goal, hypothesis.tokens[:position]
+                if (place in at_limit or token == decoder.end) and unlikely[place][token]:
+                    return False
+            return hypothesis.tokens[-1:] == (decoder.end,)
 
         return [
-            [_caption(requests[goal.row], one.text) for one in hypotheses if is_willing(one)]
-            for goal, hypotheses in zip(goals, search(decoder, goals, watch), strict=True)
+            [hypothesis.text for hypothesis in hypotheses if is_unforced(hypothesis)]
+            for hypotheses in search(decoder, goals, watch)
         ]
 
-    def _best(self, captions: list[str], request: Request) -> list[str]:
-        captions = [
-            caption
-            for caption in dict.fromkeys(captions)
-            if _holds_required(caption, request) and _fits(caption, request)
-        ]
-        if self.reranks:
-            captions.sort(
-                key=lambda caption: sum(not mentions(caption, phrase) for phrase in request.phrases)
-            )
-        if captions:
-            return captions[: request.k]
-        # Where the limit left no room for a sentence, the highlights may still fit.
-        has_room = request.max_words and _fits(" ".join([str(request.subject), *request.phrases]), request)
-        return [bare_caption(request, request.phrases if has_room else request.required)]
 
-
-def bare_caption(request: Request, phrases: Sequence[str]) -> str:
-    """The subject and the phrases, where no sentence can be written."""
-    subject = str(request.subject)
-    caption = ", ".join(filter(None, [subject, *(phrase for phrase in phrases if phrase not in subject)]))
-    if not _fits(caption, request):
-        raise InputError(
-            f"max_words is {request.max_words}, but {caption!r} is longer already. Allow more words."
-        )
-    return caption
-
-
-def _with_plain_limit(request: Request) -> Request:
-    """With no highlight to relate, a longer caption only adds a clause, which is often wrong."""
-    if request.spans:
-        return request
-    limit = len(str(request.subject).split()) + PLAIN_WORDS
-    return replace(request, max_words=min(limit, request.max_words or limit))
-
-
-def _caption(request: Request, rest: str) -> str:
-    return one_line(f"{request.subject}{restore_unknown(rest, request.scene.example.context)}")
-
-
-def _fits(caption: str, request: Request) -> bool:
-    return request.max_words is None or len(caption.split()) <= request.max_words
-
-
-def _holds_required(caption: str, request: Request) -> bool:
-    return all(phrase in caption for phrase in request.required)
-
-
-def _rule(request: Request) -> Rule:
+def writing_rule(context: str, opening: str, phrases: Sequence[str], max_words: int | None) -> Rule:
     """No loop, no name or number from outside the article, nothing left open, and no more words than allowed."""
-    subject = str(request.subject)
-    is_grounded = grounded(Grounding(f"{request.scene.example.context} {subject}"))
-    can_balance = all(map(is_balanced, request.phrases))
+    is_grounded = grounded(Grounding(f"{context} {opening}"))
+    can_balance = all(map(is_balanced, phrases))
 
     def rule(rest: str, whole: bool) -> bool:
-        if (
-            rest[:1].isalnum()
-            or not _fits(subject + rest, request)
-            or (whole and can_balance and not is_balanced(rest))
-        ):
+        runs_on = opening and rest[:1].isalnum()
+        is_left_open = whole and can_balance and not is_balanced(rest)
+        if runs_on or is_left_open or not fits(opening + rest, max_words):
             return False
-        return not rest.strip() or is_grounded(subject + rest, whole)
+        return not rest.strip() or is_grounded(opening + rest, whole)
 
     return rule
+
+
+def fits(caption: str, max_words: int | None) -> bool:
+    return max_words is None or len(caption.split()) <= max_words
+
+
+def bare_caption(subject: str, phrases: Sequence[str], max_words: int | None) -> str:
+    """The subject and the phrases, where no sentence can be written."""
+    caption = ", ".join(filter(None, [subject, *(phrase for phrase in phrases if phrase not in subject)]))
+    if not fits(caption, max_words):
+        raise InputError(f"max_words is {max_words}, but {caption!r} is longer already. Allow more words.")
+    return caption

@@ -1,0 +1,53 @@
+"""Whether a section supports what a caption says: the metric `supported`, and the ready model's check."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ctrlcic_lib.core.errors import InputError, NotComputed
+from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.text import Span
+
+if TYPE_CHECKING:
+    from ctrlcic_lib.models.support.model import SupportModel
+
+DEFAULT_SUPPORT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+MIN_SUPPORT = 0.5  # Below this, a caption is marked as doubtful.
+Claim = tuple[str, Example, Sequence[Span]]  # A caption, its example and its highlights.
+
+
+def support_model_name() -> str | None:
+    """One choice serves the ready model, the metric, the picker and the commands."""
+    name = os.environ.get("CTRLCIC_SUPPORT_MODEL") or DEFAULT_SUPPORT_MODEL
+    return None if name == "none" else name
+
+
+def load_support_model(device: str = "auto") -> "SupportModel":
+    if (name := support_model_name()) is None:
+        raise NotComputed("CTRLCIC_SUPPORT_MODEL is none.")
+    from ctrlcic_lib.core.pretrained import pick_device
+    from ctrlcic_lib.models.support.model import shared_model
+
+    chosen = pick_device(device)
+    try:
+        return shared_model(name, chosen)
+    except InputError as error:
+        raise NotComputed(str(error)) from error
+
+
+def support_of(claims: Sequence[Claim], device: str = "auto") -> list[float | None]:
+    """The probability that each caption is supported. None where there is no caption, or no section to ask."""
+    results: list[float | None] = [None] * len(claims)
+    doubted = []
+    for row, (caption, example, _) in enumerate(claims):
+        if not (caption.strip() and example.section_text.strip()):
+            continue
+        if caption.casefold().strip(" .") == example.page_title.casefold().strip(" ."):
+            results[row] = 1.0  # It names a subject, and claims nothing more.
+        else:
+            doubted.append(row)
+    if doubted:
+        probabilities = load_support_model(device)([claims[row] for row in doubted])
+        for row, probability in zip(doubted, probabilities, strict=True):
+            results[row] = probability
+    return results
