@@ -143,7 +143,8 @@ class _Writer:
         values: list[int | str | None] = ["not computed"] * len(rows)
         if self._why_unchecked is None:
             try:
-                values = [value and round(100 * value) for value in support_of(claims, self._device)]
+                supports = support_of(claims, self._device)
+                values = [None if support is None else round(100 * support) for support in supports]
             except NotComputed as error:
                 self._why_unchecked = str(error)
                 print(f"The column supported is not computed. {error}", file=sys.stderr)

@@ -15,7 +15,8 @@ _NAME_ENDS = r"(?=['’]s? |, | [\p{Ll}(])"
 def compose(subject: str | None, is_given: bool, facts: Sequence[str], topic: str) -> str:
     """One sentence where the fact is about the subject, and otherwise two: what is shown, then the fact.
 
-    A subject that the user gave opens the caption letter for letter. A guessed one is left out where the fact has most of its words.
+    A subject that the user gave opens the caption letter for letter.
+    A guessed one is left out where the fact has most of its words.
     """
     said = _joined(facts, topic)
     if subject is None:
