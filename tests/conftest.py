@@ -34,6 +34,11 @@ def tiny(tmp_path_factory):
     return cache(lambda kind: getattr(tiny_models, kind)(tmp_path_factory.mktemp(kind)))
 
 
+@pytest.fixture
+def tiny_support(tiny, monkeypatch):
+    monkeypatch.setenv("CTRLCIC_SUPPORT_MODEL", tiny("entailment"))
+
+
 @pytest.fixture(scope="session")
 def tiny_settings(tiny):
     return {

@@ -106,7 +106,7 @@ def test_a_metric_that_applies_to_no_caption_is_missing_and_not_zero():
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".jsonl", ".parquet"])
-def test_a_file_of_captions_is_scored_like_the_function_that_wrote_it(tmp_path, suffix):
+def test_a_file_of_captions_is_scored_like_the_function_that_wrote_it(tmp_path, suffix, tiny_support):
     rows, file = (
         cc.evaluate(["template"], EXAMPLES).rows[["id", "caption", "highlights"]],
         tmp_path / f"c{suffix}",

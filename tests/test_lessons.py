@@ -119,8 +119,9 @@ def test_photographs_are_annotated_with_the_ready_model_until_a_completer_is_tra
 
 
 @pytest.mark.parametrize("name", ["00_quickstart", "01_data", "09_your_own_method"])
-def test_a_lesson_that_needs_real_weights_runs_alone_and_quietly(name, tmp_path):
+def test_a_lesson_that_needs_real_weights_runs_alone_and_quietly(name, tmp_path, monkeypatch):
     skip_without_hub()
+    monkeypatch.delenv("CTRLCIC_SUPPORT_MODEL")
     folder = write_solved(tmp_path / "notebooks")
     done = papermill.execute_notebook(
         folder / f"{name}.ipynb", tmp_path / "out.ipynb", cwd=folder, progress_bar=False

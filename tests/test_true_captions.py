@@ -11,6 +11,7 @@ from ctrlcic_widgets import HighlightPicker
 from PIL import Image
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.core.tensors import halve_in_memory
 from ctrlcic_lib.data.export import write_csv
 from ctrlcic_lib.data.image_titles import embedded_titles
 from ctrlcic_lib.models.ready.compose import compose
@@ -70,11 +71,6 @@ def checked_by(trained_on_facts, monkeypatch):
         return trained_on_facts.prepare(THINGS)
 
     return scene
-
-
-@pytest.fixture
-def tiny_support(tiny, monkeypatch):
-    monkeypatch.setenv("CTRLCIC_SUPPORT_MODEL", tiny("entailment"))
 
 
 def name(subject, probability):
@@ -186,6 +182,15 @@ def test_a_fact_to_learn_from_is_of_one_sentence(tmp_path):
 
 def test_the_best_subject_keeps_its_probability_and_the_rest_share_what_is_left():
     assert shares([name("Ann", 0.75), kind("A portrait", 0.5)]) == [("Ann", 0.75), ("A portrait", 0.125)]
+
+
+def test_halving_weights_in_memory_changes_no_result():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4).half().float(), torch.nn.Linear(4, 4))
+    before = model(inputs := torch.randn(2, 4))
+    halve_in_memory(model)
+    matrices = [weight.dtype for weight in model.parameters() if weight.dim() > 1]
+    assert matrices == [torch.float16, torch.float32] and torch.equal(model(inputs), before)
 
 
 def test_a_picture_is_named_by_its_file_its_alt_text_and_its_titles(tmp_path):

@@ -1,4 +1,4 @@
-"""Ragged rows as one tensor, and arrays in files."""
+"""Ragged rows as one tensor, arrays in files, and weights in less memory."""
 
 import sys
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.utils import parametrize
 
 
 def pad(
@@ -44,3 +45,17 @@ def rows_by_group(
 def stored_array(file: Path) -> np.ndarray:
     """Memory-mapped, except on Windows, which cannot replace a folder while a notebook holds a map into it."""
     return np.load(file, mmap_mode=None if sys.platform == "win32" else "r")
+
+
+class _StoredAsHalf(torch.nn.Module):
+    def forward(self, stored: torch.Tensor) -> torch.Tensor:
+        return stored.float()
+
+
+def halve_in_memory(model: torch.nn.Module) -> None:
+    """Matrices that were published in 16 bits go back to them between uses. No result changes."""
+    for module in list(model.modules()):
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if weight.dim() > 1 and torch.equal(weight.half().float(), weight):
+                weight.data = weight.data.half()
+                parametrize.register_parametrization(module, name, _StoredAsHalf(), unsafe=True)

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ctrlcic_lib.core.example import Example
+from ctrlcic_lib.core.tensors import halve_in_memory
 from ctrlcic_lib.core.text import content_words
 from ctrlcic_lib.data.features import embed_texts, load_open_clip
 from ctrlcic_lib.models.ready.candidates import candidates
@@ -56,6 +57,7 @@ class SubjectModel:
         settings = json.loads((folder / "subject.json").read_bytes())
         self.prior, self.weights, self.device = Prior.load(folder / "prior.json"), settings["weights"], device
         self.clip, self._transform, self._tokenizer = load_open_clip(settings["clip"], device)
+        halve_in_memory(self.clip)
 
     def __call__(self, example: Example, image: Image | None, describe: Callable[[], str]) -> list[Guess]:
         """The least expected cost first. The slow description is asked for only if no name is worth saying."""
