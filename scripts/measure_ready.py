@@ -60,3 +60,9 @@ table.to_json(options.out, orient="records", lines=True, force_ascii=False)
 print(
     table.groupby("system").agg({"recall": "mean", "words": "median", "names_it": "mean", "quotes": "mean"})
 )
+
+ready_rows = table[table["system"] == "ready"].set_index("id")
+cases = [replace(example, highlight_sets=[ready_rows["highlights"][example.id]]) for example in examples]
+systems = {"ready": lambda example, _: ready_rows["caption"][example.id], "clause": "page_title_clause"}
+metrics = ["recall", "supported", "cider", "words", "longest_copy"]
+print(cc.evaluate(systems, cases, metrics).intervals.round(1).to_string())
