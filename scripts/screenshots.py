@@ -36,7 +36,10 @@ def main() -> None:
     parser.add_argument("--set-up", default=SET_UP, help="Python code that defines `captioner` and `example`")
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "images", help="folder for the pictures")
     parser.add_argument(
-        "--phrases", nargs="+", default=["orange pressure suit", "Chandra X-ray Observatory"], help="one a group"
+        "--phrases",
+        nargs="+",
+        default=["orange pressure suit", "Chandra X-ray Observatory"],
+        help="one a group",
     )
     parser.add_argument("--subject", help="what is pictured; by default the model guesses")
     parser.add_argument("--typed", default="Eileen Collins in her ora", help="the completer's text")
