@@ -167,6 +167,16 @@ def test_the_ready_model_believes_the_picture_over_the_article(ready, astronaut)
     assert "cat" in ready.prepare(replace(astronaut, image=cat)).caption().lower()
 
 
+def test_alt_text_names_the_subject_only_if_the_picture_agrees(ready):
+    cat, cup = (example.image for example in cc.read_corpus("sample")[1:3])
+    post = cc.Example(section_text="Back home we rested.", page_title="A weekend in Houston")
+    captions = [
+        ready.prepare(replace(post, image=image, extra={"alt": alt})).caption()
+        for image, alt in [(cup, "An espresso on a saucer"), (cat, "Featured image")]
+    ]
+    assert captions[0] == "An espresso" and "cat" in captions[1].lower()
+
+
 def test_the_ready_model_looks_once_to_caption_and_complete(ready, astronaut, monkeypatch):
     network, looks = ready.vision_language.network, []
     opening = network.opening

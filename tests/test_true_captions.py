@@ -245,6 +245,7 @@ def test_a_title_claims_nothing_and_no_section_can_support_anything():
         (" ", LAKE, []),
     ]
     assert support_of(claims) == [1.0, None, None]
+    assert support_of([("Ann Lee", replace(LAKE, section_text="Its keeper is Ann Lee."), [])]) == [1.0]
 
 
 def test_without_its_model_supported_is_not_computed_and_the_rest_is(tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from ctrlcic_lib.core.errors import InputError, NotComputed
 from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.core.outputs import Output, file_digest, finish
 from ctrlcic_lib.core.storage import digest
+from ctrlcic_lib.core.text import mentions
 from ctrlcic_lib.data.caption_files import GONE, NOTES, TABLE, Figure, cell_text, located
 from ctrlcic_lib.data.columns import plain_name
 from ctrlcic_lib.data.corpus import Corpus, read_corpus
@@ -78,13 +79,11 @@ def _cells(captioner: Captioner, example: Example, subject: str | None, max_word
             example = replace(example, captions=[])
         scene, sets = captioner.prepare(example), example.highlight_sets or [[]]
         captions = scene.captions(sets, subject=subject, max_words=max_words)
-    guesses = scene.subjects(k=20) if captioner.takes_subject and not subject else []
+    guesses = scene.subjects(k=1) if captioner.takes_subject and not subject else []
     notes = dict.fromkeys(str(note.message) for note in caught if issubclass(note.category, UserWarning))
     rows = []
     for spans, caption in zip(sets, captions, strict=True):
-        used, probability = next(
-            (guess for guess in guesses if caption.startswith(guess[0])), (subject, None)
-        )
+        used, probability = next((guess for guess in guesses if mentions(caption, guess[0])), (subject, None))
         rows.append(
             {
                 "highlights": "|".join(example.phrases(spans)),

@@ -23,9 +23,8 @@ from ctrlcic_lib.models.ready.prior import Prior
 
 SHORTLIST, KINDS_KEPT, SHARE_WEIGHT = 16, 3, 0.3
 CLIP_TOKENS = 16  # Of CLIP's 77. The weights were fitted on subjects cut to this.
-TITLE_PRIOR = (
-    -3.0
-)  # A title may be "Header image", so it needs CLIP's agreement as a name from the text does.
+# A title may be "Featured image", so it counts as an unlikely name until CLIP clearly agrees.
+TITLE_PRIOR = -6.0
 # What a reader loses by a false subject, by one as vague as "A map", and by none. A true name costs nothing.
 FALSE_COST, VAGUE_COST, SILENCE_COST = 5.0, 0.4, 1.0
 Features = dict[str, float]

@@ -42,8 +42,8 @@ def support_of(claims: Sequence[Claim], device: str = "auto") -> list[float | No
     for row, (caption, example, _) in enumerate(claims):
         if not (caption.strip() and example.section_text.strip()):
             continue
-        if caption.casefold().strip(" .") == example.page_title.casefold().strip(" ."):
-            results[row] = 1.0  # It names a subject, and claims nothing more.
+        if _is_only_a_name(caption, example):
+            results[row] = 1.0
         else:
             doubted.append(row)
     if doubted:
@@ -51,3 +51,10 @@ def support_of(claims: Sequence[Claim], device: str = "auto") -> list[float | No
         for row, probability in zip(doubted, probabilities, strict=True):
             results[row] = probability
     return results
+
+
+def _is_only_a_name(caption: str, example: Example) -> bool:
+    """The page's title, or a name as the section has it, claims nothing."""
+    name = caption.strip(" .")
+    is_title = name.casefold() == example.page_title.casefold().strip(" .")
+    return is_title or (name.istitle() and name in example.section_text)
