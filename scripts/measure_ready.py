@@ -39,6 +39,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("corpus")
 parser.add_argument("--out", type=Path, required=True)
 options = parser.parse_args()
+if options.out.exists():
+    parser.error(f"{options.out} exists already. Give a new file.")
 
 lines = (Path(__file__).parent / "data/test_subjects.jsonl").read_bytes().splitlines()
 subjects = {row["id"]: row["subject"] for row in map(json.loads, lines)}

@@ -62,6 +62,8 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--pairs", type=int, default=900)
     options = parser.parse_args()
+    if (options.out / WEIGHTS).exists():
+        parser.error(f"{options.out} holds a model already. Give a new folder.")
 
     set_seed(0)
     network = SupportNetwork(DEFAULT_SUPPORT_MODEL, RANK)

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,27 +29,10 @@ LAKE = cc.Example(
 @pytest.fixture(scope="module")
 def writer(tiny, tmp_path_factory):
     """It learns a house style, in which every caption is "SUBJECT photo HIGHLIGHT"."""
-    from tiny_models import THINGS
+    from tiny_models import taught_writer
 
-    rng, file = random.Random(0), tmp_path_factory.mktemp("style") / "style.csv"
-    corpus = [cc.Example(id=str(row), section_text=" ".join(rng.sample(THINGS, 4))) for row in range(200)]
-    chosen = ((example.id, rng.choice(example.section_text.split())) for example in corpus)
-    write_csv(
-        file,
-        (
-            {"id": id_, "subject": "A", "highlights": word, "caption": f"A photo {word}"}
-            for id_, word in chosen
-        ),
-    )
-    corpus = [replace(example, captions=["x"]) for example in corpus]
-    learning = {
-        "lora_rank": 0,
-        "epochs": 25,
-        "learning_rate": 0.005,
-        "batch_size": 32,
-        "checkpoint_steps": 999,
-    }
-    return cc.train("writer", corpus, written_captions=str(file), writer_backbone=tiny("t5"), **learning)
+    file = tmp_path_factory.mktemp("style") / "style.csv"
+    return taught_writer(tiny("t5"), file, lambda word: {"subject": "A", "caption": f"A photo {word}"})
 
 
 def test_the_writer_learns_a_house_style_from_a_file(writer):

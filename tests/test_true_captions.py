@@ -1,7 +1,6 @@
 """Checked facts, safe subjects and the metric `supported`, with tiny weights. test_shipped_models.py has the real ones."""
 
 import csv
-import random
 import struct
 from dataclasses import replace
 
@@ -38,24 +37,10 @@ XMP = """<?xpacket begin="" id="x"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
 @pytest.fixture(scope="module")
 def trained_on_facts(tiny, tmp_path_factory):
     """Every fact that it has seen is "HIGHLIGHT photo."."""
-    from tiny_models import THINGS
+    from tiny_models import taught_writer
 
-    rng, file = random.Random(0), tmp_path_factory.mktemp("facts") / "facts.csv"
-    texts = [rng.sample(THINGS, 4) for _ in range(200)]
-    corpus = [
-        cc.Example(id=str(row), section_text=" ".join(words), captions=["x"])
-        for row, words in enumerate(texts)
-    ]
-    chosen = enumerate(map(rng.choice, texts))
-    write_csv(file, ({"id": row, "highlights": word, "caption": f"{word} photo."} for row, word in chosen))
-    learning = {
-        "lora_rank": 0,
-        "epochs": 25,
-        "learning_rate": 0.005,
-        "batch_size": 32,
-        "checkpoint_steps": 999,
-    }
-    return cc.train("writer", corpus, written_captions=str(file), writer_backbone=tiny("t5"), **learning)
+    file = tmp_path_factory.mktemp("facts") / "facts.csv"
+    return taught_writer(tiny("t5"), file, lambda word: {"caption": f"{word} photo."})
 
 
 @pytest.fixture

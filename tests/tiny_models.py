@@ -1,6 +1,7 @@
 """The real model classes with tiny random weights, saved as a user's local folders would be."""
 
 import json
+import random
 import string
 
 import torch
@@ -9,6 +10,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import ctrlcic_lib as cc
+from ctrlcic_lib.data.export import write_csv
 
 THINGS = ["anchor", "bridge", "castle", "dragon", "engine", "forest", "garden", "harbour"]
 CHAT_TEMPLATE = (
@@ -163,3 +165,23 @@ def on_the_8_bit_grid(model):
             scales = layer.weight.data.abs().amax(dim=1, keepdim=True) / 127
             layer.weight.data = (layer.weight.data / scales).round() * scales
     return model
+
+
+def taught_writer(backbone, file, row_for):
+    """A writer that has learnt row_for(highlight), on texts that list four things."""
+    rng = random.Random(0)
+    texts = [rng.sample(THINGS, 4) for _ in range(200)]
+    corpus = [
+        cc.Example(id=str(row), section_text=" ".join(words), captions=["x"])
+        for row, words in enumerate(texts)
+    ]
+    highlights = map(rng.choice, texts)
+    write_csv(file, ({"id": row, "highlights": word} | row_for(word) for row, word in enumerate(highlights)))
+    learning = {
+        "lora_rank": 0,
+        "epochs": 25,
+        "learning_rate": 0.005,
+        "batch_size": 32,
+        "checkpoint_steps": 999,
+    }
+    return cc.train("writer", corpus, written_captions=str(file), writer_backbone=backbone, **learning)

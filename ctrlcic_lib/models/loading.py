@@ -52,7 +52,8 @@ def load_captioner(
         raise InputError(f"{model} takes no controller. Leave it out, or give a model folder.")
     if isinstance(model, str) and name in ("remote", "remote_described"):
         return _load_remote(backbone, api_url, name == "remote_described", api_settings)
-    for setting in [*api_settings, *["api_url"] * (api_url is not None)]:
+    if api_settings or api_url is not None:
+        setting = next(iter(api_settings), "api_url")
         raise InputError(f"{str(model)!r} runs on this machine. Leave {setting} out, or load 'remote:MODEL'.")
     if isinstance(model, str) and name in _BASELINES:
         return _load_baseline(backbone or DEFAULT_VLM, name == "zero_shot", device, quantize)

@@ -54,7 +54,9 @@ class Checked(BaseModel):
             wrong = str(problem["loc"][-1])
             return f"There is no parameter {wrong!r}. {did_you_mean(wrong, (declared or cls).model_fields)}"
         shown = "that" if name == "api_url" else repr(value)  # It may hold a password.
-        message = f"The parameter {name} cannot be {shown}: {reason}" + "." * (not reason.endswith("?"))
+        message = f"The parameter {name} cannot be {shown}: {reason}"
+        if not reason.endswith("?"):
+            message += "."
         if problem["type"] == "literal_error":
             message += " " + did_you_mean(str(value), get_args(declared))
         return message

@@ -49,14 +49,13 @@ from ctrlcic_lib.workspace.workers import delegate
 
 def systems(run: Run) -> list[str]:
     """In the registry's order, with each ablation before its method. Folders and files come last."""
-    chosen, order = [*TRIVIAL, *run.params.methods, *run.params.pretrained], list[str]()
+    chosen = [*TRIVIAL, *run.params.methods, *run.params.pretrained]
+    order = []
     for name in registry.names("method", "system"):
-        order += [
-            other
-            for other, one in _ablations().items()
-            if run.params.ablations and one.method == name in run.params.methods
-        ]
-        order += [name] * (name in chosen)
+        if run.params.ablations and name in run.params.methods:
+            order += [system for system, ablation in _ablations().items() if ablation.method == name]
+        if name in chosen:
+            order.append(name)
     return list(dict.fromkeys(order + chosen))
 
 

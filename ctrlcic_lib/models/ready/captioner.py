@@ -35,7 +35,7 @@ class _Memory:
 
 class ReadyCaptioner(Captioner):
     sees_images = takes_subject = True
-    note = "A small model, which names the subject only where it is fairly sure."
+    note = "A small model. Its captions are checked against the text, and its typing suggestions are not."
 
     def __init__(self, folder: Path, spec: ModelSpec, device: torch.device, quantize: bool) -> None:
         super().__init__()
@@ -111,7 +111,7 @@ class ReadyCaptioner(Captioner):
 
     def sketch(self, request: Request, left: str, right: str) -> list[str]:
         if (subject := request.subject) and subject.startswith(left) and not right.strip():
-            return [subject + right] * (subject != left)
+            return [] if subject == left else [subject + right]
         return self.vision_language.sketch(*self._typing(request, left, right))
 
     def _typing(self, request: Request, left: str, right: str) -> tuple[Request, str, str]:
