@@ -7,12 +7,13 @@ import sys
 
 import pytest
 import torch
-from tiny_models import on_the_8_bit_grid
+from tiny_models import deberta_v3, on_the_8_bit_grid
 
 import ctrlcic_lib as cc
 from ctrlcic_lib.core.listening import listening
 from ctrlcic_lib.decoding.t5_engine import TorchT5
 from ctrlcic_lib.runtime import session
+from ctrlcic_lib.runtime.deberta import RuntimeDeberta
 from ctrlcic_lib.runtime.graph import Graph
 from ctrlcic_lib.runtime.t5 import RuntimeT5
 from ctrlcic_lib.workspace.training import train_method
@@ -58,6 +59,16 @@ def test_the_encoder_is_the_models_own_beyond_the_reach_of_its_positions(trained
     expected, found = (engine.encode([engine.embed(tokens)])[0] for engine in (plain, converted))
     assert (found - expected).norm() < 0.03 * expected.norm()
     assert converted.parameter_count == plain.parameter_count
+
+
+@pytest.mark.parametrize("length", [1, 5, 60], ids=["one token", "exact distances", "beyond the buckets"])
+@torch.no_grad()
+def test_deberta_is_the_models_own(shelf, tmp_path, length):
+    torch.manual_seed(0)
+    model = on_the_8_bit_grid(deberta_v3())
+    tokens = torch.randint(1, 50, (length,))
+    expected = model(tokens[None]).logits[0]
+    assert torch.allclose(RuntimeDeberta("tiny", tmp_path / "weights", model)(tokens), expected, atol=2e-3)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import ctrlcic_lib as cc
 from ctrlcic_lib.evaluation.control import recall
 from ctrlcic_lib.highlights.clauses import focused, without_lead_ins
 from ctrlcic_lib.models.base import Request
-from ctrlcic_lib.models.support import DEFAULT_SUPPORT_MODEL, MIN_SUPPORT, support_of
+from ctrlcic_lib.models.support import DEFAULT_SUPPORT_MODEL, MIN_SUPPORT, load_support_model, support_of
 from ctrlcic_lib.models.support.model import ADAPTER, SupportNetwork
 from ctrlcic_lib.models.vlm.subject import opening_phrase
 from ctrlcic_lib.training.spec import SHIPPED, WEIGHTS, ModelSpec
@@ -113,7 +113,7 @@ def test_supported_tells_a_true_caption_from_a_false_one_in_each_form(real_suppo
     assert [score >= MIN_SUPPORT for score in scores] == [True] * len(true) + [False] * len(false)
 
 
-def test_keeping_the_projected_positions_changes_no_probability(real_support, astronaut):
+def test_the_entailment_model_keeps_its_probabilities_in_the_runtime(real_support, astronaut):
     claims = [
         ("Collins flew to Mir.", astronaut, []),
         ("Mir, which flew to Collins in a helmet", astronaut, []),
@@ -121,7 +121,10 @@ def test_keeping_the_projected_positions_changes_no_probability(real_support, as
     plain = SupportNetwork(DEFAULT_SUPPORT_MODEL, ModelSpec.load(ADAPTER).lora_rank)
     plain = plain.for_inference(ADAPTER / WEIGHTS, torch.device("cpu"))
     expected = plain.probabilities(**plain.read(claims)).tolist()
-    assert [support_of([claim], "cpu")[0] for claim in claims] == pytest.approx(expected, abs=1e-4)
+    assert load_support_model("cpu", quantize=False)(claims) == pytest.approx(expected, abs=1e-4)
+    converted = load_support_model("cpu")
+    assert converted.on_runtime and converted(claims) == pytest.approx(expected, abs=0.02)
+    assert converted(claims) == [converted([claim])[0] for claim in claims]
 
 
 def test_supported_catches_a_liar_that_the_other_metrics_pass(real_support):

@@ -275,11 +275,13 @@ def test_the_best_subject_keeps_its_probability_and_the_rest_share_what_is_left(
 
 def test_halving_weights_in_memory_changes_no_result():
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(4, 4).half().float(), torch.nn.Linear(4, 4))
-    before = model(inputs := torch.randn(2, 4))
+    published = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Linear(4, 4)).half().float()
+    model = published.append(torch.nn.Linear(4, 4))
+    before = model(inputs := torch.tensor([1, 8]))
     halve_in_memory(model)
     matrices = [weight.dtype for weight in model.parameters() if weight.dim() > 1]
-    assert matrices == [torch.float16, torch.float32] and torch.equal(model(inputs), before)
+    assert matrices == [torch.float16, torch.float16, torch.float32]
+    assert torch.equal(model(inputs), before)
 
 
 def test_a_picture_is_named_by_its_file_its_alt_text_and_its_titles(tmp_path):

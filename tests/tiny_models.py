@@ -30,6 +30,24 @@ def long_t5(folder):
     return t5(folder, hf.LongT5Config, hf.LongT5ForConditionalGeneration, **options)
 
 
+def deberta_v3():
+    """With the entailment model's kind of attention. It is not saved, since it has no tokeniser."""
+    config = hf.DebertaV2Config(
+        **VISION | {"hidden_size": 32, "num_hidden_layers": 2},
+        vocab_size=50,
+        pooler_hidden_size=32,
+        initializer_range=0.3,
+        relative_attention=True,
+        position_buckets=16,
+        max_relative_positions=32,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        position_biased_input=False,
+    )
+    return hf.DebertaV2ForSequenceClassification(config).eval()
+
+
 def timm_resnet(folder):
     import timm
 

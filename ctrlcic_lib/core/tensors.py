@@ -58,4 +58,12 @@ def halve_in_memory(model: torch.nn.Module) -> None:
         for name, weight in list(module.named_parameters(recurse=False)):
             if weight.dim() > 1 and torch.equal(weight.half().float(), weight):
                 weight.data = weight.data.half()
-                parametrize.register_parametrization(module, name, _StoredAsHalf(), unsafe=True)
+                if isinstance(module, torch.nn.Embedding):
+                    widen_rows(module)
+                else:
+                    parametrize.register_parametrization(module, name, _StoredAsHalf(), unsafe=True)
+
+
+def widen_rows(table: torch.nn.Module) -> None:
+    """A table of 16 bits gives its rows in 32. Converting all of it would cost more than a short text's pass."""
+    table.register_forward_hook(lambda _table, _tokens, rows: rows.float())

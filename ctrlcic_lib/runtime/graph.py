@@ -87,6 +87,13 @@ class Graph:
             return self.LayerNormalization(states, layer.weight, layer.bias, epsilon=layer.eps)
         return self.RMSNormalization(states, layer.weight, epsilon=layer.variance_epsilon)
 
+    def heads(self, states: str, count: int, width: int) -> str:
+        """[group, ..., width] as [group, head, position, width]."""
+        return self.Transpose(self.Reshape(states, [0, -1, count, width]), perm=[0, 2, 1, 3])
+
+    def transposed(self, heads: str) -> str:
+        return self.Transpose(heads, perm=[0, 1, 3, 2])
+
     def activation(self, states: str, name: str) -> str:
         if name == "silu":
             return self.Mul(states, self.Sigmoid(states))

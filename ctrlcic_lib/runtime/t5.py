@@ -124,7 +124,8 @@ def _write_source(graph: Graph, model: Any) -> None:
     outputs: list[str] = []
     for block in model.get_decoder().block:
         attention = block.layer[1].EncDecAttention
-        outputs += [_heads(graph, part, attention) for part in graph.linear(states, attention.k, attention.v)]
+        projected = graph.linear(states, attention.k, attention.v)
+        outputs += [graph.heads(part, model.config.num_heads, model.config.d_kv) for part in projected]
     graph.save(outputs)
 
 
@@ -153,7 +154,7 @@ def _write_step(graph: Graph, model: Any) -> None:
 
         attention, (keys, values) = to_source.EncDecAttention, sources[pair]
         queries = graph.Gather(graph.linear(graph.norm(states, to_source.layer_norm), attention.q), by_source)
-        scores = graph.MatMul(_heads(graph, queries, attention), graph.Transpose(keys, perm=[0, 1, 3, 2]))
+        scores = graph.MatMul(graph.heads(queries, config.num_heads, config.d_kv), graph.transposed(keys))
         shares = graph.Softmax(graph.Add(graph.Mul(scores, weights), padding))
         cross_attention.append(graph.Gather(shares, [-1], axis=2))
         mixed = graph.Transpose(graph.MatMul(graph.Mul(shares, weights), values), perm=[0, 2, 1, 3])
@@ -165,12 +166,6 @@ def _write_step(graph: Graph, model: Any) -> None:
     if getattr(config, "scale_decoder_outputs", False):  # mT5 has no such setting.
         states = graph.Mul(states, config.d_model**-0.5)
     graph.save([graph.linear(states, model.lm_head), graph.Concat(*cross_attention, axis=2), *presents])
-
-
-def _heads(graph: Graph, states: str, attention: Any) -> str:
-    """[source, ..., width] as [source, head, position, width]."""
-    shape = [0, -1, attention.n_heads, attention.key_value_proj_dim]
-    return graph.Transpose(graph.Reshape(states, shape), perm=[0, 2, 1, 3])
 
 
 def _attention_settings(attention: Any) -> dict[str, float]:

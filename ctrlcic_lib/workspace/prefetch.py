@@ -52,7 +52,7 @@ def fetch(model: Needed) -> Any:
     if model.role == "image encoder":
         return ImageEncoder(model.name, pick_device("cpu"))
     if model.role == "entailment model":
-        return load_support_model("cpu")
+        return load_support_model("cpu", quantize=False)
     if model.role == "scorer":
         return RelevanceScorer(model.name)
     if config_of(model.name).is_encoder_decoder:
@@ -80,6 +80,8 @@ def convert_models(params: Params) -> None:
     for system in filter(for_system, dict.fromkeys(systems)):
         print(f"Converting {system}", flush=True)
         _use_once(system)
+    if any(model.role == "entailment model" for model in set().union(*needs_by_lesson(params).values())):
+        load_support_model("cpu")
     print(f"The 8-bit copies are in {cache_folder() / 'runtime'}.")
 
 

@@ -69,7 +69,7 @@ class FactWriter(Writer):
     @cached_property
     def checker(self) -> SupportModel | None:
         try:
-            return load_support_model(str(self.device))
+            return load_support_model(str(self.device), self.on_runtime)
         except NotComputed as error:
             warnings.warn(f"Facts cannot be checked, so captions quote the article. {error}", stacklevel=2)
             return None

@@ -23,7 +23,7 @@ def support_model_name() -> str | None:
     return None if name == "none" else name
 
 
-def load_support_model(device: str = "auto") -> "SupportModel":
+def load_support_model(device: str = "auto", quantize: bool = True) -> "SupportModel":
     if (name := support_model_name()) is None:
         raise NotComputed("CTRLCIC_SUPPORT_MODEL is none.")
     from ctrlcic_lib.core.pretrained import pick_device
@@ -31,7 +31,7 @@ def load_support_model(device: str = "auto") -> "SupportModel":
 
     chosen = pick_device(device)
     try:
-        return shared_model(name, chosen)
+        return shared_model(name, chosen, quantize and chosen.type == "cpu")
     except InputError as error:
         raise NotComputed(str(error)) from error
 

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 from ctrlcic_lib.core.errors import InputError
 from ctrlcic_lib.core.pretrained import fetching, load_pretrained
+from ctrlcic_lib.core.tensors import widen_rows
 from ctrlcic_lib.models.support.evidence import evidence
+from ctrlcic_lib.runtime.deberta import RuntimeDeberta
+from ctrlcic_lib.runtime.threads import beside_runtime
 from ctrlcic_lib.training.spec import SHIPPED, WEIGHTS, ModelSpec
 from ctrlcic_lib.training.trainable import Trainable, add_lora
 
@@ -30,7 +33,7 @@ class SupportNetwork(Trainable):
         self.model = load_pretrained(AutoModelForSequenceClassification, backbone, dtype="auto")
         # The word table is half of the weights. Left as it is stored, only the rows in use are ever read from disk.
         table = self.model.get_input_embeddings()
-        table.register_forward_hook(lambda _table, _tokens, rows: rows.float())
+        widen_rows(table)
         for parameter in self.model.parameters():
             if parameter is not table.weight:
                 parameter.data = parameter.data.float()
@@ -66,45 +69,35 @@ class SupportNetwork(Trainable):
         return {"loss": nn.functional.binary_cross_entropy_with_logits(log_odds, labels)}
 
 
-class _PositionsOnce(nn.Module):
-    """DeBERTa projects its whole table of positions in every pass, which is two fifths of a short text's cost."""
-
-    def __init__(self, projection: nn.Module) -> None:
-        super().__init__()
-        self.projection = projection
-        self.positions: Tensor | None = None
-
-    def forward(self, states: Tensor) -> Tensor:
-        if states.shape[1] <= MOST_TOKENS:  # Only the table is longer.
-            return self.projection(states)
-        if self.positions is None:
-            self.positions = self.projection(states)
-        return self.positions
-
-
 class SupportModel:
     """`backbone` is any entailment model. The shipped adapter goes on the one that it was trained for."""
 
-    def __init__(self, backbone: str, device: torch.device) -> None:
+    def __init__(self, backbone: str, device: torch.device, quantize: bool) -> None:
         spec, self.device = ModelSpec.load(ADAPTER), device
         self._lock = threading.Lock()  # Widgets share the model, and its tokeniser serves one at a time.
         if backbone == spec.backbone:
             self.network = SupportNetwork(backbone, spec.lora_rank).for_inference(ADAPTER / WEIGHTS, device)
-            for layer in self.network.model.base_model.encoder.layer:
-                attention = layer.attention.self
-                attention.query_proj = _PositionsOnce(attention.query_proj)
-                attention.key_proj = _PositionsOnce(attention.key_proj)
         else:
             self.network = SupportNetwork(backbone).to(device)
+        self.on_runtime = quantize and backbone == spec.backbone
+        if self.on_runtime:
+            self._converted = RuntimeDeberta(backbone, ADAPTER / WEIGHTS, self.network.model)
 
     @torch.no_grad()
+    @beside_runtime
     def __call__(self, claims: Sequence["Claim"]) -> list[float]:
-        probabilities = []
         with self._lock:
+            if self.on_runtime:  # One text fills a CPU, so padding would only add work.
+                return [self._probability(claim) for claim in claims]
+            probabilities = []
             for start in range(0, len(claims), BATCH_SIZE):
                 inputs = self.network.read(claims[start : start + BATCH_SIZE]).to(self.device)
                 probabilities += self.network.probabilities(**inputs).tolist()
-        return probabilities
+            return probabilities
+
+    def _probability(self, claim: "Claim") -> float:
+        logits = self._converted(self.network.read([claim]).input_ids[0])
+        return logits.softmax(dim=0)[self.network.entailment].item()
 
 
 shared_model = lru_cache(maxsize=1)(SupportModel)
