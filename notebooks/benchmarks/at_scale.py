@@ -21,7 +21,6 @@ from ctrlcic_lib.core.example import Example
 from ctrlcic_lib.data.export import write_corpus
 from ctrlcic_lib.data.image_hashes import SETTLED_SECONDS
 from ctrlcic_lib.display.tables import Table
-from ctrlcic_lib.highlights.picker import pick_highlights
 from ctrlcic_lib.training.loop import MOST_LOADER_WORKERS
 from ctrlcic_lib.workspace.paths import locate
 from ctrlcic_lib.workspace.run import Run
@@ -48,13 +47,7 @@ class AtScale:
 
     def data_wait(self) -> Table:
         steps = 10 * self.params.benchmark_repeats
-        # Each text is new, or a cache of tokens would hide the work.
-        copies = (
-            replace(
-                example, section_text=f"{example.id} {example.section_text}", highlight_sets=[], image=None
-            )
-            for example in _copies(self.examples, int(PAPER_SIZES["batch_size"]) * steps, "train")
-        )
+        copies = map(_made_new, _copies(self.examples, int(PAPER_SIZES["batch_size"]) * steps, "train"))
         with tempfile.TemporaryDirectory() as folder:
             settings = {"corpus": _written(folder, "corpus", copies), "backbone": self.params.backbone}
             helped = settings | {"run_dir": f"{folder}/ours", "loader_workers": MOST_LOADER_WORKERS}
@@ -79,7 +72,7 @@ class AtScale:
     def evaluation_time(self) -> Table:
         count = 2 * self.params.benchmark_examples
         with tempfile.TemporaryDirectory() as folder:
-            corpus = _written(folder, "corpus", _copies(self.examples, count + 1, "test"))  # One warms up.
+            corpus = _written(folder, "corpus", _copies(self.examples, count + 2, "test"))  # Two warm up.
             arguments: dict[str, Any] = {
                 "corpus": corpus,
                 "model": self.controller,
@@ -104,23 +97,22 @@ class AtScale:
     def evaluation_memory(self) -> Table:
         sizes = [20 * self.params.benchmark_examples, 200 * self.params.benchmark_examples]
         short = [
-            replace(example, section_text=example.section_text[:SHORT_SECTION], highlight_sets=[], image=None)
+            replace(example, section_text=example.section_text[:SHORT_SECTION], highlight_sets=[])
             for example in self.examples
-        ]
-        marked = [
-            replace(example, highlight_sets=[[span] for span in pick_highlights(example, 5)])
-            for example in short
         ]
         shared: dict[str, Any] = {
             "methods": [],
-            "pretrained": [],
+            "pretrained": [self.controller],
             "clip_model": None,
+            "sets_per_example": 1,
             "pairs_per_example": 0,
             "device": "cpu",
         }
         rows = {}
         with tempfile.TemporaryDirectory() as folder:
-            corpora = [_written(folder, str(size), _copies(marked, size, "test")) for size in sizes]
+            corpora = [
+                _written(folder, str(size), map(_made_new, _copies(short, size, "test"))) for size in sizes
+            ]
             for side, library in self._sides().items():
                 runs = [shared | {"corpus": corpus, "run_dir": f"{corpus}.{side}"} for corpus in corpora]
                 small, large = _job(library, "evaluation_memory", runs=runs)
@@ -131,8 +123,8 @@ class AtScale:
                         "Times as much": f"{large[stage] / small[stage]:.2f}",
                     }
         method = (
-            f"Peaks of a run's evaluation, with up to six captions for each section of {SHORT_SECTION} characters. "
-            "The template stands in for a model, and neither CLIP nor the entailment model is loaded."
+            f"Peaks of a run's evaluation of P-Ctrl, with no highlight and with one, on sections of {SHORT_SECTION} "
+            "characters. Neither CLIP nor the entailment model is loaded."
         )
         return self._table("Memory in evaluation", rows, method, "the smaller corpus")
 
@@ -175,6 +167,12 @@ class AtScale:
 def _copies(examples: list[Example], count: int, split: str) -> Iterator[Example]:
     for row, example in enumerate(islice(cycle(examples), count)):
         yield replace(example, id=str(row), captions=example.captions[:1], split=split)
+
+
+def _made_new(example: Example) -> Example:
+    """Its texts alone, each unlike any other, or a cache would hide the work."""
+    text, caption = (f"{example.id} {text}" for text in (example.section_text, example.captions[0]))
+    return replace(example, section_text=text, captions=[caption], highlight_sets=[], image=None)
 
 
 def _written(folder: str, name: str, examples: Iterable[Example]) -> str:

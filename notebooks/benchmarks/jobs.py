@@ -88,10 +88,11 @@ def evaluation_time(corpus: str, model: str, device: str, one_by_one: bool = Fal
 
     if one_by_one:
         predictions.EXAMPLES_AT_ONCE = 1
-    warm_up, *examples = cc.read_corpus(corpus)
+    corpus_examples = list(cc.read_corpus(corpus))
+    warm_up, examples = corpus_examples[:2], corpus_examples[2:]  # CIDEr needs two.
     systems = {"model": cc.load_captioner(model, device=device)}
     metrics = ["recall", "cider"]
-    cc.evaluate(systems, [warm_up], metrics)
+    cc.evaluate(systems, warm_up, metrics)
     clock, cpu = time.perf_counter(), time.process_time()
     captions = cc.evaluate(systems, examples, metrics).rows["caption"].tolist()
     return {"clock": time.perf_counter() - clock, "cpu": time.process_time() - cpu, "captions": captions}
@@ -116,8 +117,8 @@ def evaluation_memory(runs: list[dict[str, Any]]) -> list[dict[str, int]]:
 
     threading.Thread(target=watch, daemon=True).start()
     peaks = []
-    # One system that needs no model stands in: a model holds only one batch, and would take an hour here.
-    with patch(f"{evaluation.predict_all.__module__}.systems", lambda run: ["template"]):
+    # The trivial systems are left out, which would only repeat the scoring.
+    with patch(f"{evaluation.predict_all.__module__}.systems", lambda run: run.params.pretrained):
         # The first run only warms up, so that libraries that are imported late count for every size.
         for settings in [runs[0] | {"run_dir": f"{runs[0]['run_dir']}.warm-up", "test_examples": 2}, *runs]:
             run = _run(settings)
