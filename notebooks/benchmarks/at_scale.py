@@ -28,7 +28,7 @@ from ctrlcic_lib.workspace.run import Run
 from .jobs import PAPER_SIZES
 
 OURS = Path(ctrlcic_lib.__file__).parents[1]
-PIECES = [4, 1]
+STEPS = [(4, 0.0), (1, 0.0), (4, 0.1), (1, 0.1)]  # Pieces, and the seconds that the network sleeps in all.
 SHORT_SECTION = 300  # Characters.
 
 
@@ -51,20 +51,20 @@ class AtScale:
         with tempfile.TemporaryDirectory() as folder:
             settings = {"corpus": _written(folder, "corpus", copies), "backbone": self.params.backbone}
             helped = settings | {"run_dir": f"{folder}/ours", "loader_workers": MOST_LOADER_WORKERS}
-            ours = _job(OURS, "data_wait", settings=helped, pieces=PIECES)
+            ours = _job(OURS, "data_wait", settings=helped, cases=STEPS)
             alone = settings | {"run_dir": f"{folder}/baseline"}
-            baseline = _job(self.checkout or OURS, "data_wait", settings=alone, pieces=PIECES)
+            baseline = _job(self.checkout or OURS, "data_wait", settings=alone, cases=STEPS)
         rows = {
-            f"gradient_accumulation {count}, {label}": {
+            f"gradient_accumulation {count}, a step of {seconds:g} s, {label}": {
                 "Ours, ms": f"{1000 * our[kind]:.1f}",
                 "Baseline, ms": f"{1000 * their[kind]:.1f}",
                 "Times less": f"{their[kind] / our[kind]:.1f}",
             }
-            for count, our, their in zip(PIECES, ours, baseline, strict=True)
+            for (count, seconds), our, their in zip(STEPS, ours, baseline, strict=True)
             for kind, label in (("clock", "by the clock"), ("cpu", "the training process's CPU time"))
         }
         method = (
-            f"Means of {steps} steps of twelve examples of up to 512 tokens, with a network that does nothing. "
+            f"Means of {steps} steps of twelve examples of up to 512 tokens, with a network that only sleeps. "
             f"Ours has {MOST_LOADER_WORKERS} loader workers, as beside a GPU. By the clock, each needs a core."
         )
         return self._table("Waiting for a step's data", rows, method, "no loader workers")

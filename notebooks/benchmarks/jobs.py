@@ -30,8 +30,8 @@ PAPER_SIZES = {
 IMAGE_WIDTH = 768
 
 
-def data_wait(settings: dict[str, Any], pieces: list[int]) -> list[dict[str, float]]:
-    """For each number of pieces, the seconds that a step of P-Ctrl waits for its batch."""
+def data_wait(settings: dict[str, Any], cases: list[tuple[int, float]]) -> list[dict[str, float]]:
+    """The seconds that a step of P-Ctrl waits for its batch, for each number of pieces and length of a step."""
     import numpy as np
     import torch
     from transformers import Trainer
@@ -43,11 +43,13 @@ def data_wait(settings: dict[str, Any], pieces: list[int]) -> list[dict[str, flo
     class NoOp(loop.Trainable):
         accepts_loss_kwargs = False
 
-        def __init__(self) -> None:
+        def __init__(self, seconds: float) -> None:
             super().__init__()
+            self.seconds = seconds
             self.weight = torch.nn.Parameter(torch.zeros(1))
 
         def forward(self, **batch: Any) -> dict[str, Any]:
+            time.sleep(self.seconds)
             return {"loss": self.weight.sum()}
 
     run = _run(settings | PAPER_SIZES | {"device": "cpu", "report_to": []})
@@ -65,17 +67,18 @@ def data_wait(settings: dict[str, Any], pieces: list[int]) -> list[dict[str, flo
         waits.append((time.perf_counter() - clock, time.process_time() - cpu))
         return batches
 
-    def wait_with(count: int) -> dict[str, float]:
+    def wait_with(count: int, seconds: float) -> dict[str, float]:
         recipes = training.recipes_for(data, run.params)
         batches = Batches(lambda row: recipes.captioner_item("p_ctrl", row), [0] * len(examples), 12, 0)
-        paths: Any = SimpleNamespace(name="no-op", checkpoints=run.folder / f"in-{count}")
+        paths: Any = SimpleNamespace(name="no-op", checkpoints=run.folder / f"in-{count}-{seconds}")
         waits.clear()
-        loop.fit(NoOp(), batches, run.params.model_copy(update={"gradient_accumulation": count}), paths)
+        schedule = run.params.model_copy(update={"gradient_accumulation": count})
+        loop.fit(NoOp(seconds / count), batches, schedule, paths)
         clock, cpu = zip(*waits[1:], strict=True)  # The first step also starts the workers.
         return {"clock": fmean(clock), "cpu": fmean(cpu)}
 
     with patch.object(Trainer, "get_batch_samples", timed_fetch):
-        return [wait_with(count) for count in pieces]
+        return [wait_with(*case) for case in cases]
 
 
 def _one_word_in_nine(example: cc.Example, words: list[str]) -> list[float]:

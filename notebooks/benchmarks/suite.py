@@ -1,6 +1,7 @@
 """Notebook 08's measurements, on a run's models and examples."""
 
 import platform
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -221,7 +222,14 @@ def completer_speed(run: Run, sentences: int = 30) -> Table:
 def hardware(run: Run) -> str:
     if run.device.type == "cuda":
         return f"On {torch.cuda.get_device_name()}; the memory is the host's."
-    return f"On {run.device.type} ({platform.machine()}), {torch.get_num_threads()} thread(s)."
+    return f"On {run.device.type} ({_processor()}), {torch.get_num_threads()} thread(s)."
+
+
+def _processor() -> str:
+    """On Linux, `platform` knows only the architecture."""
+    details = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", details.read_text()) if details.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
 
 
 def _prepare_and_train(params: Params) -> Iterator[Callable[[], object]]:
