@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from ctrlcic_notebooks.benchmarks.suite import Benchmarks
@@ -21,7 +22,7 @@ from ctrlcic_lib.evaluation import clip
 from ctrlcic_lib.evaluation.metrics import Captioned, clip_metrics
 from ctrlcic_lib.evaluation.predictions import Prediction, StoredPredictions, json_lines
 from ctrlcic_lib.training import loop
-from ctrlcic_lib.training.data import Batches, Steps
+from ctrlcic_lib.training.data import IGNORED, Batches, Steps, collate
 from ctrlcic_lib.training.settings import Schedule
 from ctrlcic_lib.workspace import evaluation
 from ctrlcic_lib.workspace.cli import main
@@ -54,6 +55,21 @@ def test_a_process_builds_a_batch_once_and_no_piece_is_a_dummy(processes, accumu
     assert sorted(row for piece in pieces for [row] in piece["tokens"].tolist()) == list(range(size))
     assert min(piece["weight"] for piece in pieces) > 0
     assert sum(piece["weight"] for piece in pieces) == pytest.approx(processes * accumulation)
+
+
+def test_a_batch_is_padded_and_has_the_types_that_a_network_takes():
+    batch = collate(
+        [
+            {"tokens": (5,), "labels": np.array([7, 8], np.int32), "weights": [1]},
+            {"tokens": (5, 6), "labels": [9], "weights": np.array([0.5, 0.25])},
+        ]
+    )
+    assert {name: (values.tolist(), values.dtype) for name, values in batch.items()} == {
+        "mask": ([[1, 0], [1, 1]], torch.long),
+        "tokens": ([[5, 0], [5, 6]], torch.long),
+        "labels": ([[7, 8], [9, IGNORED]], torch.long),
+        "weights": ([[1, 0], [0.5, 0.25]], torch.float32),
+    }
 
 
 def test_a_process_with_no_row_still_takes_part():

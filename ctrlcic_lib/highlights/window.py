@@ -10,11 +10,9 @@ from ctrlcic_lib.core.text import Span
 
 def window(tokens: Sequence[Span], highlights: Sequence[Span], room: int) -> list[int]:
     """Indices of at most `room` tokens: the opening if it holds every highlight, else those nearest to one."""
-    marked = sorted(
-        {index for span in highlights for index, token in enumerate(tokens) if token.overlaps(span)}
-    )
-    if not marked or marked[-1] < room:
+    if not any(token.overlaps(span) for token in tokens[room:] for span in highlights):
         return list(range(min(room, len(tokens))))
+    marked = [index for index, token in enumerate(tokens) if any(map(token.overlaps, highlights))]
     if len(marked) > room:
         raise InputError(
             f"The highlights cover {len(marked)} tokens, but this model reads only {room} of the section. "

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from ctrlcic_lib.core.bars import bar_if_slow
 from ctrlcic_lib.core.example import Example
-from ctrlcic_lib.core.tensors import pad
 from ctrlcic_lib.highlights.relevance import ScoreTable
 
 IGNORED = -100  # The label that cross-entropy leaves out.
@@ -42,11 +42,17 @@ class TrainingData:
 
 
 def collate(items: Sequence[Item]) -> dict[str, torch.Tensor]:
-    batch = {"mask": pad([item["tokens"] for item in items])[1]}
+    batch = {"mask": _padded([np.ones(len(item["tokens"]), int) for item in items], 0)}
     for name in items[0]:
-        rows = [np.asarray(item[name]).tolist() for item in items]
-        batch[name] = pad(rows, IGNORED if name == "labels" else 0)[0]
+        batch[name] = _padded([item[name] for item in items], IGNORED if name == "labels" else 0)
     return batch
+
+
+def _padded(rows: Sequence[Any], value: int) -> torch.Tensor:
+    """Through NumPy, which reads a long list several times as fast as PyTorch does."""
+    tensors = [torch.tensor(np.asarray(row)) for row in rows]
+    kind = torch.float32 if any(map(torch.is_floating_point, tensors)) else torch.long
+    return pad_sequence([tensor.to(kind) for tensor in tensors], batch_first=True, padding_value=value)
 
 
 def source_and_target_length(item: Item) -> tuple[int, int]:

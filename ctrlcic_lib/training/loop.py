@@ -1,5 +1,6 @@
 """transformers' Trainer, with a progress bar, logs, checkpoints and a stop on a broken loss."""
 
+import gc
 import logging
 import math
 import os
@@ -97,6 +98,8 @@ class _SharedTrainer(Trainer):
             num_workers=workers,
             # A fork has the controller of a notebook's cell and the corpus's nameless file. Neither can be pickled.
             multiprocessing_context="fork" if workers else None,
+            # Or the collector would go through all that the worker inherits, for a fifth of its time.
+            worker_init_fn=lambda _: gc.freeze(),
         )
         return self.accelerator.prepare(loader)
 
