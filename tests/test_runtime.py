@@ -71,6 +71,18 @@ def test_deberta_is_the_models_own(shelf, tmp_path, length):
     assert torch.allclose(RuntimeDeberta("tiny", tmp_path / "weights", model)(tokens), expected, atol=2e-3)
 
 
+@torch.no_grad()
+def test_a_copy_that_is_made_during_work_in_bf16_keeps_its_precision(shelf, tmp_path):
+    torch.manual_seed(0)
+    model = on_the_8_bit_grid(deberta_v3())
+    tokens = torch.randint(1, 50, (30,))
+    expected = model(tokens[None]).logits[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        converted = RuntimeDeberta("tiny", tmp_path / "weights", model)
+        assert torch.allclose(converted(tokens).float(), expected, atol=0.1)
+    assert torch.allclose(converted(tokens), expected, atol=2e-3)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["p_ctrl_phrase", "r_ctrl_boost", "p_ctrl_vlm"])
 def test_a_trained_model_is_converted_once_and_keeps_its_probabilities(

@@ -35,7 +35,8 @@ def converted(backbone: str, weights: Sequence[Path], part: str, write: Callable
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
                 draft = Path(scratch, "draft")
                 draft.mkdir()
-                write(draft)
+                with torch.autocast("cpu", enabled=False):  # The copy outlasts a caller's work in bf16.
+                    write(draft)
                 draft.rename(folder)
         os.utime(folder)
     except OSError as error:
